@@ -1,0 +1,1 @@
+"""Coherent probabilistic forecasts, as sktime estimators."""

@@ -1,0 +1,1 @@
+"""End-to-end top-down forecasts of retail hierarchies."""
