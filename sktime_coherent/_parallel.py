@@ -1,0 +1,53 @@
+"""Threads for kernels that release the GIL, within the caller's parallel settings."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def count_workers(n_jobs: int | None = None) -> int:
+    """Threads to use: `n_jobs`, else joblib's setting, else all cores unless we are a worker already."""
+    backend, configured = joblib.parallel.get_active_backend()
+    if n_jobs is None and backend.nesting_level:
+        return 1
+    n_jobs = configured if n_jobs is None else n_jobs
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "")  # set by process pools and cluster workers
+        return min(_cores(), int(limit)) if limit.isdigit() and int(limit) else _cores()
+    return n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Keep BLAS from oversubscribing our threads, and its rounding from depending on the cores."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], workers: int, label: str) -> list[Result]:
+    """``[work(task) for task in tasks]`` on threads. Long work shows a progress bar on a terminal."""
+    pool = ThreadPoolExecutor(workers)
+    try:
+        with one_blas_thread():
+            results = (pool.map if min(workers, len(tasks)) > 1 else map)(work, tasks)
+            return list(tqdm(results, desc=label, total=len(tasks), delay=1, leave=False, disable=None))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@functools.cache
+def _cores() -> int:
+    return int(joblib.cpu_count())
+
+
+@functools.cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
