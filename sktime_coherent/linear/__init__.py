@@ -1,0 +1,1 @@
+"""Covariance shrinkage and least-squares reconciliation."""
