@@ -1,0 +1,339 @@
+"""The weighted scaled pinball loss of the M5 competition, for any hierarchy."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sktime.performance_metrics.base import BaseMetric
+
+from sktime_coherent._adapter.calendar import span
+from sktime_coherent._adapter.frames import total_mask
+from sktime_coherent._adapter.panel import Panel, Rows, describe, match_keys, read_rows
+from sktime_coherent._typing import Array
+from sktime_coherent.hierarchy.aggregation import bottom_rows
+from sktime_coherent.hierarchy.formula import Level, level_name, parse_formula, sort_levels
+
+M5_ALPHA = (0.005, 0.025, 0.165, 0.25, 0.5, 0.75, 0.835, 0.975, 0.995)
+
+Frame: TypeAlias = pd.DataFrame | pd.Series
+
+
+class WeightedScaledPinballLoss(BaseMetric):
+    """Weighted scaled pinball loss (WSPL) of quantile forecasts. Lower is better.
+
+    A series' pinball loss is averaged over dates and quantiles, and divided by its mean absolute
+    first difference in training, from its first sale on. A level's score is the weighted mean of
+    its series, and the result is the plain mean of the levels.
+
+    Rows are matched by label. Rows absent from `y_true` or `y_train` are zeros, and absent
+    ``"__total"`` rows are sums of the bottom series. NaN is unknown, as is any sum that includes it,
+    and is skipped. A series with no scale (never sold, or constant) is left out of its level.
+
+    Parameters
+    ----------
+    alpha : float or list of float, optional
+        The quantiles to score. By default M5's nine.
+    hierarchy : str, optional
+        The formula of the levels to score, all of which must be forecast. By default, the levels
+        that `y_pred` holds.
+    weights : {"sales", "equal"} or pandas.Series, default "sales"
+        "sales" weighs a series by what it sold in the last `weight_window` training periods.
+        "equal" weighs the series of a level alike. A Series, indexed by named keys, gives the
+        weight of each bottom series; an aggregate gets the sum.
+    prices : pandas.Series, optional
+        Turns "sales" from units into money. Indexed by any of the keys, by name, and optionally by
+        time last; a price then holds until the next one.
+    weight_window : int, default 28
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sktime_coherent.evaluation import WeightedScaledPinballLoss
+    >>> y = pd.Series([0, 2, 4, 2, 5])
+    >>> y_pred = pd.DataFrame({("sales", 0.5): [3.0]}, index=[4])
+    >>> WeightedScaledPinballLoss(alpha=0.5)(y[4:], y_pred, y_train=y[:4])
+    0.5
+    """
+
+    _tags = {  # noqa: RUF012
+        "object_type": "metric",
+        "scitype:y_pred": "pred_quantiles",
+        "requires-y-train": True,
+        "lower_is_better": True,
+        "reserved_params": ["alpha"],
+    }
+    name = "WeightedScaledPinballLoss"
+
+    def __init__(
+        self,
+        alpha: Any = None,
+        hierarchy: str | None = None,
+        weights: str | pd.Series = "sales",
+        prices: pd.Series | None = None,
+        weight_window: int = 28,
+    ) -> None:
+        # `evaluate` hands this attribute to `predict_quantiles`, so it has to be the list itself.
+        if not isinstance(alpha, list):
+            alpha = np.atleast_1d(M5_ALPHA if alpha is None else alpha).tolist()
+        self.alpha = alpha
+        self.hierarchy = hierarchy
+        self.weights = weights
+        self.prices = prices
+        self.weight_window = weight_window
+        super().__init__()
+
+    def evaluate(self, y_true: Frame, y_pred: pd.DataFrame, y_train: Frame | None = None, **_: Any) -> float:
+        """Return the mean of `by_level` over the levels that have a score."""
+        return float(self.by_level(y_true, y_pred, y_train).mean())
+
+    def by_level(self, y_true: Frame, y_pred: pd.DataFrame, y_train: Frame | None = None) -> pd.Series:
+        """Score each level of the hierarchy.
+
+        Parameters
+        ----------
+        y_true : pandas.DataFrame or pandas.Series
+            What happened: one column, indexed by keys and then time.
+        y_pred : pandas.DataFrame
+            As returned by `predict_quantiles`. Each of its rows is scored.
+        y_train : pandas.DataFrame or pandas.Series
+            The history before the forecast, for the scales and the weights.
+
+        Returns
+        -------
+        pandas.Series
+            Indexed by level, such as "total" or "state/store". NaN for a level with no series to score.
+        """
+        if y_train is None:
+            raise ValueError("The scales and weights come from the history: pass y_train.")
+        train = _Observed(y_train, "y_train")
+        true = _Observed(y_true, "y_true", train.rows.calendar)
+        rows = read_rows(y_pred.index, "y_pred", train.rows.calendar)
+        names = list(rows.keys)
+        for other in (train.rows, true.rows):
+            if set(other.keys) != set(names):
+                raise ValueError(f"y_pred has the keys {names}, but {other.name} has {list(other.keys)}.")
+        quantiles = self._quantiles(y_pred, rows)
+        bottom_weights = self._bottom_weights(train.bottom)
+
+        levels = self._levels(rows.keys)
+        is_forecast = rows.panel(np.ones(len(quantiles), bool), fill=False)
+        true.require_forecasts(is_forecast, levels, totals=self.hierarchy is None)
+        scores = {}
+        for level in levels:
+            level_rows, mask = rows.select(_is_at(rows.keys, level))
+            nodes = level_rows.keys
+            actual = true.at(nodes, level).on(level_rows.calendar, 0.0).values
+            loss = _mean_pinball(actual, quantiles[mask], level_rows, np.array(self.alpha))
+            scale = _scale(train.at(nodes, level).values)
+            weights = _membership(train.bottom.keys, nodes, level) @ bottom_weights
+            if isinstance(self.weights, str) and self.weights == "equal":
+                weights = np.ones(len(nodes))
+            scores[level_name(level, names)] = _weighted_mean(loss, scale, weights)
+        result = pd.Series(scores, name=self.name).rename_axis("level")
+        if result.isna().all():
+            raise ValueError("No series can be scored: each is constant in y_train or unknown in y_true.")
+        return result
+
+    def _levels(self, keys: pd.DataFrame) -> list[Level]:
+        names, found = list(keys), _levels_in(keys)
+        wanted = found if self.hierarchy is None else parse_formula(self.hierarchy, names)
+        levels = sort_levels([*wanted, tuple(range(len(names)))])
+        for level in levels:
+            if level not in found:
+                raise ValueError(
+                    f"y_pred has no rows for the level {level_name(level, names)!r}, and quantiles cannot "
+                    "be summed. Forecast every level, for example with return_totals=True."
+                )
+        return levels
+
+    def _quantiles(self, y_pred: pd.DataFrame, rows: Rows) -> Array:
+        """(rows, alpha) forecasts."""
+        if not self.alpha or not all(0 < alpha < 1 for alpha in self.alpha):
+            raise ValueError(f"alpha must lie strictly between 0 and 1, not {self.alpha}.")
+        if y_pred.ndim != 2 or y_pred.columns.nlevels != 2 or len(y_pred.columns.unique(0)) != 1:
+            raise ValueError("y_pred must hold quantiles of one variable, as predict_quantiles returns them.")
+        given = y_pred.columns.get_level_values(1).to_numpy(float)
+        columns = []
+        for alpha in self.alpha:
+            matches = np.flatnonzero(np.abs(given - alpha) < 1e-9)
+            if len(matches) == 0:
+                raise ValueError(f"y_pred lacks the quantile {alpha}. It has {given.tolist()}.")
+            columns.append(rows.numbers(y_pred.iloc[:, matches[0]]))
+        return np.stack(columns, axis=1)
+
+    def _bottom_weights(self, history: Panel) -> Array:
+        is_named = isinstance(self.weights, str)
+        if not (self.weights in ("sales", "equal") if is_named else isinstance(self.weights, pd.Series)):
+            raise ValueError(f"weights must be 'sales', 'equal' or a pandas Series, not {self.weights!r}.")
+        if self.prices is not None and not (is_named and self.weights == "sales"):
+            raise ValueError("prices apply only to weights='sales'.")
+        if not isinstance(self.weight_window, int | np.integer) or self.weight_window < 1:
+            raise ValueError(f"weight_window must be a positive integer, not {self.weight_window!r}.")
+
+        if is_named:
+            sales = np.nan_to_num(history.values[:, -self.weight_window :].astype(float)).clip(min=0)
+            if self.prices is not None:
+                prices = _recent_prices(self.prices, history, sales.shape[1])
+                sales = np.where(sales > 0, sales * prices, 0.0)
+            weights = sales.sum(axis=1)
+        else:
+            weights = _by_keys(self.weights, history.keys, "weights")
+        invalid = ~(np.isfinite(weights) & (weights >= 0))
+        if invalid.any():
+            raise ValueError(
+                f"The {'price' if is_named else 'weight'} of {describe(history.keys, int(invalid.argmax()))} "
+                "is missing, negative or infinite."
+            )
+        return weights
+
+    @classmethod
+    def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
+        """Return parameters for sktime's conformance tests."""
+        return [{}, {"alpha": [0.1, 0.9], "weights": "equal"}]
+
+
+class _Observed:
+    """Observed values, from which those of any node can be had."""
+
+    def __init__(self, frame: Frame, name: str, like: pd.Index | None = None) -> None:
+        if not isinstance(frame, pd.DataFrame | pd.Series) or (frame.ndim == 2 and frame.shape[1] != 1):
+            raise ValueError(f"{name} must be a pandas Series, or a DataFrame with one column.")
+        self.rows = read_rows(frame.index, name, like)
+        self.values = self.rows.numbers(frame if frame.ndim == 1 else frame.iloc[:, 0])
+        bottom, mask = bottom_rows(self.rows)
+        self.bottom = bottom.panel(self.values[mask])
+        self.is_bottom = _is_at(self.rows.keys, tuple(range(self.rows.keys.shape[1])))
+        self.totals, self.total_values = None, self.values[:0]
+        if bottom is not self.rows:
+            self.totals, mask = self.rows.select(~self.is_bottom)
+            self.total_values = self.values[mask]
+
+    def at(self, nodes: pd.DataFrame, level: Level) -> Panel:
+        """The values of the `nodes` of one level: their own rows where given, else sums of the bottom."""
+        sums = Panel(
+            nodes, self.bottom.calendar, _membership(self.bottom.keys, nodes, level) @ self.bottom.values
+        )
+        if self.totals is None:
+            return sums
+        earlier = self._before_bottom(self.totals, nodes, level)
+        node = match_keys(self.totals.keys, nodes)[self.totals.series]
+        given = node >= 0
+        if earlier is not None or given.any():
+            sums = sums.on(self.rows.calendar, 0.0)
+            if earlier is not None:
+                sums.values[:, : earlier.shape[1]] = earlier
+            period = self.totals.period + self.rows.calendar.get_loc(self.totals.calendar[0])
+            sums.values[node[given], period[given]] = self.total_values[given]
+        return sums
+
+    def _before_bottom(self, totals: Rows, nodes: pd.DataFrame, level: Level) -> Array | None:
+        """The nodes' values before the bottom series begin, from the longest complete level below them."""
+        past = self.rows.calendar[: self.rows.calendar.get_loc(self.bottom.calendar[0])]
+        kept, candidates = set(nodes.columns[list(level)]), []
+        for finer in _levels_in(totals.keys):
+            rows, mask = totals.select(_is_at(totals.keys, finer))
+            keys = rows.keys.iloc[:, list(finer)]
+            if (
+                rows.calendar[0] in past
+                and kept <= set(keys)
+                and match_keys(self.bottom.keys, keys).min() >= 0
+            ):
+                candidates.append(rows.panel(self.total_values[mask]))
+        if not candidates:
+            return None
+        longest = min(candidates, key=lambda panel: panel.calendar[0])
+        return _membership(longest.keys, nodes, level) @ longest.on(past, 0.0).values
+
+    def require_forecasts(self, is_forecast: Panel, levels: list[Level], totals: bool) -> None:
+        """Refuse a known value that lacks a forecast, for itself or for an aggregate above it."""
+        rows, available = self.rows, is_forecast.on(self.rows.calendar, False).values
+        known = ~np.isnan(self.values)
+        # Each entry: what to say, the forecast series that each series needs, and which series need one.
+        needs = [("", match_keys(rows.keys, is_forecast.keys), self.is_bottom | totals)]
+        for level in levels[:-1]:
+            nodes = np.flatnonzero(_is_at(is_forecast.keys, level))
+            parent = match_keys(rows.keys, is_forecast.keys.iloc[nodes, list(level)])
+            above = f"the {level_name(level, list(is_forecast.keys))!r} aggregate of "
+            needs.append((above, np.append(nodes, -1)[parent], self.is_bottom))
+        for above, series, applies in needs:
+            node = series[rows.series]
+            missing = known & applies[rows.series] & ~((node >= 0) & available[node, rows.period])
+            if missing.any():
+                raise ValueError(f"y_pred has no forecast for {above}{rows.label(int(missing.argmax()))}.")
+
+
+def _levels_in(keys: pd.DataFrame) -> list[Level]:
+    """The levels that `keys` hold, read from where they are ``"__total"``."""
+    patterns = set(map(tuple, total_mask(keys).tolist()))
+    return sort_levels([tuple(key for key, is_total in enumerate(row) if not is_total) for row in patterns])
+
+
+def _is_at(keys: pd.DataFrame, level: Level) -> Array:
+    """Which rows of `keys` are nodes of `level`."""
+    return (total_mask(keys) != np.isin(np.arange(keys.shape[1]), level)).all(axis=1)
+
+
+def _membership(bottom: pd.DataFrame, nodes: pd.DataFrame, level: Level) -> sparse.csr_array:
+    """(nodes, bottom series) ones where a series belongs to a node of `level`."""
+    node = match_keys(bottom, nodes.iloc[:, list(level)])
+    series = np.flatnonzero(node >= 0)
+    return sparse.csr_array((np.ones(len(series)), (node[series], series)), shape=(len(nodes), len(bottom)))
+
+
+def _mean_pinball(actual: Array, quantiles: Array, rows: Rows, alpha: Array) -> Array:
+    """Each series' loss, averaged over its known dates and the quantiles; NaN if it has no such date."""
+    observed = actual[rows.series, rows.period]
+    error = observed[:, None] - quantiles
+    loss = (error @ alpha - np.minimum(error, 0).sum(axis=1)) / len(alpha)
+    known = ~np.isnan(observed)
+    if (broken := known & np.isnan(loss)).any():
+        raise ValueError(f"y_pred is NaN at {rows.label(int(broken.argmax()))}.")
+    series, n = rows.series[known], len(rows.keys)
+    with np.errstate(invalid="ignore"):
+        return np.bincount(series, loss[known], n) / np.bincount(series, minlength=n)
+
+
+def _scale(history: Array) -> Array:
+    """Mean absolute first difference from the first sale on; zero if there is none."""
+    started = np.logical_or.accumulate((history > 0) | (history < 0), axis=1)[:, :-1]
+    change = np.diff(history, axis=1)
+    counted = started & ~np.isnan(change)
+    return np.abs(change, out=change).sum(axis=1, where=counted) / np.maximum(counted.sum(axis=1), 1)
+
+
+def _weighted_mean(loss: Array, scale: Array, weights: Array) -> float:
+    """The score of one level. If none of its series has any weight, they count alike."""
+    scored = (scale > 0) & ~np.isnan(loss)
+    if not scored.any():
+        return np.nan
+    weights = weights[scored]
+    return float(np.average(loss[scored] / scale[scored], weights=weights if weights.any() else None))
+
+
+def _by_keys(values: pd.Series, keys: pd.DataFrame, name: str) -> Array:
+    """For each row of `keys`, its entry in `values`, which is indexed by some of them; NaN if none."""
+    if not set(values.index.names) <= set(keys) or values.index.has_duplicates:
+        raise ValueError(
+            f"{name} must have one row per key, with index names among {list(keys)}, "
+            f"but they are {list(values.index.names)}."
+        )
+    found = match_keys(keys, values.index.to_frame(index=False).astype(object))
+    return np.append(values.to_numpy(float, na_value=np.nan), np.nan)[found]
+
+
+def _recent_prices(prices: pd.Series, history: Panel, n_periods: int) -> Array:
+    """Prices of the series of `history`, to broadcast against its last `n_periods`; NaN if unknown."""
+    if not isinstance(prices, pd.Series):
+        raise ValueError(f"prices must be a pandas Series, not a {type(prices).__name__}.")
+    if prices.index.names[-1] in history.keys:
+        return _by_keys(prices, history.keys, "prices")[:, None]
+    rows = read_rows(prices.index, "prices", history.calendar)
+    first = min(rows.calendar[0], history.calendar[-n_periods])
+    panel = rows.panel(rows.numbers(prices), np.nan).on(
+        span(history.calendar, first, history.calendar[-1]), np.nan
+    )
+    held = pd.DataFrame(panel.values).ffill(axis=1).to_numpy()[:, -n_periods:]
+    if not set(panel.keys) <= set(history.keys):
+        raise ValueError(f"prices has the keys {list(panel.keys)}, but y_train has {list(history.keys)}.")
+    return np.vstack([held, np.full(n_periods, np.nan)])[match_keys(history.keys, panel.keys)]
