@@ -29,6 +29,7 @@ class SampleDistribution(BaseDistribution):
     Examples
     --------
     >>> import numpy as np
+    >>> from sktime_coherent._adapter.distribution import SampleDistribution
     >>> SampleDistribution(np.array([[[3, 0, 1, 8]]])).quantile([0.5, 0.9]).to_numpy()
     array([[1., 8.]])
     """
