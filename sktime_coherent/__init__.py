@@ -1,1 +1,8 @@
 """Coherent probabilistic forecasts, as sktime estimators."""
+
+from sktime_coherent._adapter.frames import from_table
+from sktime_coherent.hierarchy import aggregate, summing_matrix
+from sktime_coherent.topdown.forecaster import E2ETDForecaster
+from sktime_coherent.topdown.reconciler import CopulaTopDownReconciler
+
+__all__ = ["CopulaTopDownReconciler", "E2ETDForecaster", "aggregate", "from_table", "summing_matrix"]

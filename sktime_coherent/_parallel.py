@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
@@ -32,13 +32,20 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return _controller().limit(limits=1, user_api="blas")
 
 
-def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], workers: int, label: str) -> list[Result]:
-    """``[work(task) for task in tasks]`` on threads. Long work shows a progress bar on a terminal."""
+def progress(results: Iterable[Result], count: int, label: str) -> list[Result]:
+    """Collect `results`. If that takes over a second, show a progress bar on a terminal."""
+    return list(tqdm(results, desc=label, total=count, delay=1, leave=False, disable=None))
+
+
+def run_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], workers: int, label: str
+) -> list[Result]:
+    """``[work(task) for task in tasks]`` on threads."""
     pool = ThreadPoolExecutor(workers)
     try:
         with one_blas_thread():
             results = (pool.map if min(workers, len(tasks)) > 1 else map)(work, tasks)
-            return list(tqdm(results, desc=label, total=len(tasks), delay=1, leave=False, disable=None))
+            return progress(results, len(tasks), label)
     finally:
         pool.shutdown(cancel_futures=True)
 

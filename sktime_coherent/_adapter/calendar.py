@@ -88,7 +88,9 @@ def conform(stamps: pd.Index, calendar: pd.Index, name: str) -> pd.Index:
             return stamps.tz_convert(calendar.tz) if aware else stamps.tz_localize(calendar.tz)
     elif stamps.dtype.kind in "iu":
         return stamps
-    raise ValueError(f"The times of {name} are {stamps.dtype}, but those of the history are {calendar.dtype}.")
+    raise ValueError(
+        f"The times of {name} are {stamps.dtype}, but those of the history are {calendar.dtype}."
+    )
 
 
 def covering(calendar: pd.Index, stamps: pd.Index, name: str) -> tuple[pd.Index, Array]:

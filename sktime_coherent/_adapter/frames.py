@@ -11,19 +11,25 @@ from sktime_coherent._adapter.panel import TOTAL, code_keys
 from sktime_coherent._typing import Array
 
 
-def long_index(keys: pd.DataFrame, times: pd.Index, names: Sequence[Hashable]) -> pd.Index:
-    """Every row of `keys` at every time, with the level `names`."""
-    if keys.shape[1] == 0:
+def long_index(
+    keys: pd.DataFrame, times: pd.Index, names: Sequence[Hashable], n_samples: int | None = None
+) -> pd.Index:
+    """Every row of `keys` at every time, with the level `names`; optionally once for each sample."""
+    if keys.shape[1] == 0 and n_samples is None:
         return times.rename(names[-1])
-    codes, levels = code_keys(keys)
-    narrow = [code.astype(np.min_scalar_type(-len(level) - 1)) for code, level in zip(codes.T, levels, strict=True)]
-    steps = np.arange(len(times), dtype=np.min_scalar_type(-len(times) - 1))
-    return pd.MultiIndex(
-        levels=[*levels, times],
-        codes=[*(np.repeat(code, len(times)) for code in narrow), np.tile(steps, len(keys))],
-        names=names,
-        verify_integrity=False,
-    )
+
+    def narrow(code: Array) -> Array:
+        return code.astype(np.min_scalar_type(-int(code.max()) - 3))
+
+    key_codes, key_levels = code_keys(keys)
+    levels = [*key_levels, times]
+    codes = [np.repeat(narrow(code), len(times)) for code in key_codes.T]
+    codes.append(np.tile(narrow(np.arange(len(times))), len(keys)))
+    if n_samples is not None:
+        sample = np.repeat(narrow(np.arange(n_samples)), len(codes[0]))
+        codes = [sample, *(np.tile(code, n_samples) for code in codes)]
+        levels, names = [pd.RangeIndex(n_samples), *levels], ["sample", *names]
+    return pd.MultiIndex(levels=levels, codes=codes, names=names, verify_integrity=False)
 
 
 def node_keys(codes: Array, levels: Sequence[pd.Index], names: Sequence[Hashable]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ TOTAL = "__total"
 MAX_CELLS = 4_000_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Panel:
     """Series on one calendar."""
 
@@ -34,7 +34,7 @@ class Panel:
         return replace(self, calendar=calendar, values=values)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rows:
     """Where each row of a long frame belongs. Read the index once, then any number of columns."""
 

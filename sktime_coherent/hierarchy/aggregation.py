@@ -38,7 +38,9 @@ def aggregate(y: pd.DataFrame | pd.Series, hierarchy: str | None = None) -> pd.D
     bottom, is_bottom = bottom_rows(rows)
     matrix, keys = _sorted_nodes(bottom.keys, hierarchy)
     columns = [rows.numbers(frame.iloc[:, column]) for column in range(frame.shape[1])]
-    sums = np.stack([(matrix @ bottom.panel(c[is_bottom]).values.astype(float)).ravel() for c in columns], axis=1)
+    sums = np.stack(
+        [(matrix @ bottom.panel(c[is_bottom]).values.astype(float)).ravel() for c in columns], axis=1
+    )
     index = long_index(keys, bottom.calendar, frame.index.names)
     result = pd.DataFrame(sums, index, frame.columns)
     if bottom is not rows:
@@ -51,7 +53,9 @@ def aggregate(y: pd.DataFrame | pd.Series, hierarchy: str | None = None) -> pd.D
         if not inside.all():
             outside = given[~inside]
             arrays = [rows.keys[key].to_numpy()[rows.series[outside]] for key in keys]
-            index = pd.MultiIndex.from_arrays([*arrays, rows.calendar[rows.period[outside]]], names=index.names)
+            index = pd.MultiIndex.from_arrays(
+                [*arrays, rows.calendar[rows.period[outside]]], names=index.names
+            )
             result = pd.concat([result, pd.DataFrame(values[~inside], index, frame.columns)]).sort_index()
     return result.iloc[:, 0].rename(y.name) if y.ndim == 1 else result
 

@@ -18,7 +18,9 @@ def parse_formula(formula: str | None, names: Sequence[Hashable]) -> list[Level]
     if formula is None:
         return [tuple(range(depth)) for depth in range(len(names) + 1)]
     if not isinstance(formula, str):
-        raise ValueError(f"hierarchy must be None or a formula such as '(state/store) * item', not {formula!r}.")
+        raise ValueError(
+            f"hierarchy must be None or a formula such as '(state/store) * item', not {formula!r}."
+        )
     tokens = [token.strip() for token in re.findall(r"`[^`]*`|[()*/]|[^()*/`]+", formula) if token.strip()]
 
     def accept(symbol: str) -> bool:

@@ -74,7 +74,9 @@ class Hierarchy:
             for level in (self.levels if levels is None else levels)
         ])  # fmt: skip
 
-    def summing_matrix(self, levels: Sequence[Level] | None = None, of: Level | None = None) -> sparse.csr_array:
+    def summing_matrix(
+        self, levels: Sequence[Level] | None = None, of: Level | None = None
+    ) -> sparse.csr_array:
         """The 0/1 matrix that sums the nodes `of` one level (default: the bottom) to `levels` (default: all)."""
         member = self.members(self.bottom if of is None else of)
         entries, columns = np.ones(len(member), np.int8), np.arange(len(member))

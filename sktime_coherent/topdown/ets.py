@@ -16,7 +16,7 @@ from sktime_coherent.topdown.ets_filter import PERFECT_FIT, aicc, least_squares,
 from sktime_coherent.topdown.ets_spread import choose_discount, discounted_variance, error_growth
 
 # The search moves a point in the unit cube, which `_smoothing` maps to the parameters.
-_START = np.array([0.45, 0.2, 0.2, 0.75])
+_START = np.array([0.45, 0.15, 0.2, 0.75])
 _OFFSETS = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4, -5, 5, -6, 6, -7, 7, 8])
 _COARSE, _MEDIUM, _FINE = 0.07, 0.03, 0.01
 _DAMPING = (0.8, 0.98)
@@ -196,7 +196,7 @@ def _smoothing(point: Array, fit: _Fit) -> Array:
     """
     level, slope, season, damping = np.moveaxis(point, 0, -1)
     alpha = level**2
-    beta = alpha * slope**2 * fit.trend
+    beta = np.minimum(slope**2, alpha) * fit.trend
     gamma = (1 - alpha) * season**2 * (fit.period > 1)
     phi = (_DAMPING[0] + damping * (_DAMPING[1] - _DAMPING[0])) * fit.trend
     return np.ascontiguousarray(np.moveaxis(np.array([alpha, beta, gamma, phi]), -1, 0))

@@ -1,0 +1,129 @@
+"""Regressors `X` by time alone, by some keys and time, or like `y`, as arrays."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sktime_coherent._adapter.frames import total_mask
+from sktime_coherent._adapter.panel import Panel, describe, match_keys, read_rows
+from sktime_coherent._typing import Array
+
+MAX_CATEGORIES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Regressors:
+    """All that is known of each column of `X`, in the past and in the future."""
+
+    columns: dict[Hashable, Panel]
+    """Numbers, or positions in `categories` with -1 for none of them. NaN is unknown."""
+    categories: dict[Hashable, list[Hashable]]
+
+    @property
+    def keys(self) -> pd.DataFrame:
+        """The keys of the series of `X`."""
+        return next(iter(self.columns.values())).keys
+
+    def require(self, past: pd.Index, times: pd.Index, series: pd.DataFrame) -> None:
+        """Refuse to go on if `X` is missing for the `series` at the `times` that follow `past`.
+
+        A column that had gaps in the past may have gaps there too, but must not be missing altogether.
+        """
+        needed = np.setdiff1d(match_keys(series, self.keys), [-1])
+        for name, panel in self.columns.items():
+            missing = np.isnan(panel.on(times, np.nan).values[needed])
+            if not missing.any():
+                continue
+            known = ~np.isnan(panel.on(past, np.nan).values[needed])
+            had_gaps = (known[:, :-1] & ~known[:, 1:]).any() or not known.any()
+            if not had_gaps or not panel.calendar.isin(times).any():
+                row, period = np.argwhere(missing)[0]
+                raise ValueError(
+                    f"X is missing: the model was fitted with the column {name!r}, and has no value of it "
+                    f"for {describe(self.keys, needed[row], times[period])}. Pass X for all such times."
+                )
+
+    def by_series(self, name: Hashable, calendar: pd.Index) -> Array:
+        """(series of X, periods) values of a column, or (1, periods) if all series agree."""
+        values = self.columns[name].on(calendar, np.nan).values
+        lowest = np.fmin.reduce(values, axis=0, keepdims=True)
+        agree = np.array_equal(lowest, np.fmax.reduce(values, axis=0, keepdims=True), equal_nan=True)
+        return lowest if agree else values
+
+    def design(
+        self, series: pd.DataFrame, summing: sparse.csr_array, calendar: pd.Index, n_past: int
+    ) -> tuple[Array, list[str]]:
+        """(nodes or 1, periods, regressors) floats for aggregates of `series`, and the regressors' names.
+
+        A node gets the mean over its series. Categories become indicators. What is unknown is set to the
+        node's mean over the first `n_past` periods.
+        """
+        rows = match_keys(series, self.keys)
+        found = np.flatnonzero(rows >= 0)
+        shape = (len(series), len(self.keys))
+        weights = summing @ sparse.csr_array((np.ones(len(found)), (found, rows[found])), shape=shape)
+        parts, names = [], []
+        for name in self.columns:
+            values = self.by_series(name, calendar)
+            known = ~np.isnan(values)
+            average = weights if len(values) > 1 else np.ones((1, 1))
+            counts = average @ known
+            labels = self.categories.get(name)
+            for code, label in enumerate([None] if labels is None else labels):
+                sums = average @ (np.nan_to_num(values) if labels is None else values == code)
+                usual = sums[:, :n_past].sum(axis=1) / np.maximum(counts[:, :n_past].sum(axis=1), 1)
+                parts.append(np.where(counts > 0, sums / np.maximum(counts, 1), usual[:, None]))
+                names.append(str(name) if labels is None else f"{name}={label}")
+        if not parts:
+            return np.zeros((1, len(calendar), 0)), names
+        return np.stack(np.broadcast_arrays(*parts), axis=-1), names
+
+
+def read_regressors(
+    X: pd.DataFrame, series: pd.DataFrame, cutoff: pd.Index, earlier: Regressors | None = None
+) -> Regressors:
+    """Read `X`, over the `earlier` regressors, for the `series` of y. Rows with ``"__total"`` are ignored."""
+    if X.columns.has_duplicates:
+        raise ValueError(f"X has the column {X.columns[X.columns.duplicated()][0]!r} twice.")
+    rows = read_rows(X.index, "X", like=cutoff)
+    for key in rows.keys:
+        if key not in series:
+            raise ValueError(f"X has the unknown level {key!r}. The keys of y are {list(series)}.")
+    is_bottom = ~total_mask(rows.keys).any(axis=1)
+    if is_bottom.any() and not is_bottom.all():
+        rows, mask = rows.select(is_bottom)
+        X = X[mask]
+    if earlier is None and (match_keys(series, rows.keys) < 0).all():
+        raise ValueError(f"No series of X is a series of y: X begins with {describe(rows.keys, 0)}.")
+
+    columns, categories = {}, {}
+    for name in X if earlier is None else earlier.columns:
+        if name not in X:
+            raise ValueError(f"X is missing the column {name!r}, which it had in fit.")
+        labels = _categories(X[name], name) if earlier is None else earlier.categories.get(name)
+        if labels is None:
+            values = rows.numbers(X[name])
+        else:
+            codes, found = pd.factorize(X[name])
+            values = np.append(pd.Index(labels).get_indexer(found.tolist()), -1).astype(np.float32)[codes]
+            categories[name] = labels
+        columns[name] = rows.panel(values, np.nan, earlier and earlier.columns[name])
+    return Regressors(columns, categories)
+
+
+def _categories(column: pd.Series, name: Hashable) -> list[Hashable] | None:
+    """The labels of a column of categories or text, or None for numbers."""
+    if column.dtype.kind in "biuf":
+        return None
+    labels = pd.Index(column.dropna().unique().tolist())
+    if labels.dtype.kind in "biuf" and not isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    if len(labels) > MAX_CATEGORIES:
+        raise ValueError(
+            f"The column {name!r} of X is not numeric and has {len(labels):,} distinct values, such as "
+            f"{labels[0]!r}; at most {MAX_CATEGORIES} categories are allowed. Convert it to numbers or drop it."
+        )
+    return pd.factorize(labels, sort=True)[1].tolist()

@@ -1,0 +1,126 @@
+"""Fitted state as plain data: arrays, numbers, text, lists and dicts, under a format version.
+
+Inner classes are stored under a stable name as a dict of their fields, so they can be moved or renamed.
+A change to the fields needs a new `FORMAT_VERSION` and an entry in `MIGRATIONS`. Estimators that the user
+passed in are left to pickle.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sktime.forecasting.base import ForecastingHorizon
+
+FORMAT_VERSION = 1
+MIGRATIONS: dict[int, Callable[[Any], Any]] = {}
+"""For each older version, the step from its plain data to the next version's."""
+
+_TYPE = "__type__"
+
+
+def pack(state: dict[str, Any], types: Mapping[str, type]) -> dict[str, Any]:
+    """`state` as plain data. `types` names the inner classes that it may hold."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "state": _encode(state, {cls: name for name, cls in types.items()}),
+    }
+
+
+def unpack(packed: dict[str, Any], types: Mapping[str, type]) -> dict[str, Any]:
+    """The state that `pack` stored, in this or any earlier release."""
+    version, state = packed["format_version"], packed["state"]
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This estimator was saved in format {version}, but this release of sktime_coherent reads "
+            f"formats up to {FORMAT_VERSION}. Upgrade the package."
+        )
+    for step in range(version, FORMAT_VERSION):
+        state = MIGRATIONS[step](state)
+    return _decode(state, types)
+
+
+def _encode(value: Any, names: Mapping[type, str]) -> Any:
+    if type(value) in names:
+        fields = value._asdict() if isinstance(value, tuple) else vars(value)
+        return {_TYPE: names[type(value)], **_encode(fields, names)}
+    if type(value) is dict:
+        return {key: _encode(item, names) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_encode(item, names) for item in value)
+    if isinstance(value, ForecastingHorizon):
+        steps = _encode(value.to_pandas(), names)
+        return {_TYPE: "horizon", "values": steps, "is_relative": value.is_relative, "freq": value.freq}
+    if isinstance(value, pd.Index):
+        return {_TYPE: "index", "names": list(value.names), **_encode_index(value, names)}
+    if isinstance(value, pd.Series):
+        fields = {"data": value.to_numpy(), "index": _encode(value.index, names), "name": value.name}
+        return {_TYPE: "series", **fields}
+    if isinstance(value, pd.DataFrame):
+        data = [pd.Index(value.iloc[:, column]) for column in range(value.shape[1])]
+        return {
+            _TYPE: "frame",
+            **_encode({"data": data, "index": value.index, "columns": value.columns}, names),
+        }
+    return value
+
+
+def _encode_index(index: pd.Index, names: Mapping[type, str]) -> dict[str, Any]:
+    if isinstance(index, pd.MultiIndex):
+        return {"levels": _encode(list(index.levels), names), "codes": [np.array(c) for c in index.codes]}
+    if isinstance(index, pd.RangeIndex):
+        return {"range": [index.start, index.stop, index.step]}
+    if isinstance(index, pd.PeriodIndex):
+        return {"ordinals": index.asi8, "freq": index.freqstr}
+    if isinstance(index, pd.DatetimeIndex):
+        freq = index.freq.kwds if type(index.freq) is pd.DateOffset else index.freqstr
+        if isinstance(index.freq, pd.offsets.CustomBusinessDay):
+            freq = [index.freq.n, index.freq.weekmask, np.array(index.freq.holidays, "datetime64[D]")]
+        named = getattr(index.tz, "key", None) or getattr(index.tz, "zone", None)
+        return {"utc": np.array(index.values), "tz": named or index.tz, "freq": freq}
+    return {"values": index.to_numpy() if index.dtype.kind in "biuf" else _encode(index.tolist(), names)}
+
+
+def _decode(value: Any, types: Mapping[str, type]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_decode(item, types) for item in value)
+    if type(value) is not dict:
+        return value
+    fields = {key: _decode(item, types) for key, item in value.items() if key != _TYPE}
+    match value.get(_TYPE):
+        case None:
+            return fields
+        case "horizon":
+            return ForecastingHorizon(**fields)
+        case "index":
+            return _decode_index(fields).set_names(fields["names"])
+        case "series":
+            return pd.Series(**fields)
+        case "frame":
+            columns = {number: column.array for number, column in enumerate(fields["data"])}
+            return pd.DataFrame(columns, fields["index"]).set_axis(fields["columns"], axis=1)
+    cls = types[value[_TYPE]]
+    if issubclass(cls, tuple):
+        return cls(**fields)
+    instance: object = object.__new__(cls)
+    vars(instance).update(fields)
+    return instance
+
+
+def _decode_index(fields: dict[str, Any]) -> pd.Index:
+    if "levels" in fields:
+        return pd.MultiIndex(fields["levels"], fields["codes"])
+    if "range" in fields:
+        return pd.RangeIndex(*fields["range"])
+    if "ordinals" in fields:
+        return pd.PeriodIndex.from_ordinals(fields["ordinals"], freq=fields["freq"])
+    if "values" in fields:
+        return pd.Index(fields["values"], tupleize_cols=False)
+    stamps, freq = pd.DatetimeIndex(fields["utc"]), fields["freq"]
+    if fields["tz"] is not None:
+        stamps = stamps.tz_localize("UTC").tz_convert(fields["tz"])
+    if isinstance(freq, dict):
+        freq = pd.DateOffset(**freq)
+    elif isinstance(freq, list):
+        freq = pd.offsets.CustomBusinessDay(freq[0], weekmask=freq[1], holidays=freq[2])
+    return pd.DatetimeIndex(stamps, freq=freq)

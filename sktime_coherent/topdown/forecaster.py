@@ -1,0 +1,113 @@
+"""End-to-end top-down forecasts."""
+
+from typing import Any
+
+from sktime_coherent._adapter.parameters import check_choice
+from sktime_coherent.hierarchy.formula import Level, parse_formula, parse_level
+from sktime_coherent.topdown.base import TopDownForecaster
+from sktime_coherent.topdown.selection import with_lowest
+
+
+class E2ETDForecaster(TopDownForecaster):
+    """Coherent probabilistic forecasts of a retail hierarchy.
+
+    A few smooth upper series are forecast and reconciled. Draws of the lowest of them are split down to
+    the bottom series, by the joint distribution of halves of each branch, and summed to every level. So
+    all quantiles come from one joint distribution, whose draws are non-negative and add up. The method
+    is e2eTD (arXiv 2606.26774).
+
+    Parameters
+    ----------
+    forecaster : None, "ets", sktime forecaster or list of those
+        The model of the upper series. "ets" is exponential smoothing with regressors, which selects its
+        own form. A list is averaged.
+    hierarchy : str, optional
+        A formula over the index levels of `y`, in which ``/`` nests and ``*`` crosses. By default they
+        nest in index order.
+    upper : "auto", str or list
+        The levels to forecast directly: a formula for all of its levels, or a list in which each level
+        is ``"total"``, a key or a tuple of keys. If none refines all the others, their crossing is added.
+    reconcile : bool, default=True
+        If False, only the lowest upper level is forecast.
+    copula : {"plackett", "independent"}
+        How the two halves of a branch depend on each other.
+    half_life : float, optional
+        Periods after which a day counts half in the shares.
+    use_regressors : bool, default=True
+        If False, `X` is ignored.
+    sp : int, optional
+        Length of the season for the built-in models. By default it follows from the index: 7 for days,
+        12 for months, none for integers.
+    n_samples : int, default=1000
+        The number of joint draws.
+    return_totals : bool, default=False
+        If True, predictions hold every level, with ``"__total"`` keys. If False, the series given.
+    n_jobs : int, optional
+        Threads. By default all cores, unless joblib or sktime is set otherwise or runs this in a worker.
+    random_state : int or None, default=0
+
+    Attributes
+    ----------
+    upper_levels_ : list of str
+        The levels that are forecast directly. The last is the one that is split.
+
+    Examples
+    --------
+    >>> from sktime_coherent import E2ETDForecaster
+    >>> from sktime_coherent.datasets import make_retail
+    >>> y, X, formula = make_retail(n_items=6, n_days=120)
+    >>> model = E2ETDForecaster(hierarchy=formula, return_totals=True).fit(y, X=X, fh=[1, 2])
+    >>> model.predict_quantiles(alpha=[0.05, 0.5, 0.95]).shape[1]
+    3
+    """
+
+    def __init__(
+        self,
+        forecaster: Any = None,
+        *,
+        hierarchy: str | None = None,
+        upper: Any = "auto",
+        reconcile: bool = True,
+        copula: str = "plackett",
+        half_life: float | None = None,
+        use_regressors: bool = True,
+        sp: int | None = None,
+        n_samples: int = 1000,
+        return_totals: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.forecaster = forecaster
+        self.hierarchy = hierarchy
+        self.upper = upper
+        self.reconcile = reconcile
+        self.copula = copula
+        self.half_life = half_life
+        self.use_regressors = use_regressors
+        self.sp = sp
+        self.n_samples = n_samples
+        self.return_totals = return_totals
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        super().__init__()
+
+    def _requested_levels(self, names: list[Any]) -> list[Level] | None:
+        if isinstance(self.upper, list | tuple) and self.upper:
+            return with_lowest([parse_level(level, names) for level in self.upper])
+        if not isinstance(self.upper, str):
+            raise ValueError(f"upper must be 'auto', a formula or a list of levels, not {self.upper!r}.")
+        if self.upper == "auto":
+            return None
+        return parse_formula(self.upper, names) if parse_level(self.upper, names) else [()]
+
+    def _reconciles(self) -> bool:
+        check_choice("reconcile", self.reconcile, [True, False])
+        return self.reconcile
+
+    @classmethod
+    def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
+        """Parameters for sktime's conformance checks."""
+        return [
+            {"n_samples": 50},
+            {"forecaster": "ets", "upper": "total", "copula": "independent", "n_samples": 20},
+        ]

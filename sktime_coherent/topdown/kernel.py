@@ -1,0 +1,278 @@
+"""The split kernel: draw A given A + B = z, for many totals z at once.
+
+Weights are computed once per row of a table, and each draw inverts its row's distribution function.
+
+- Totals up to `EXACT` have a row each, and follow the conditional distribution exactly.
+- Larger totals share rows that lie about half a standard deviation apart. A draw is made for the row's
+  total and scaled to its own, so the cost does not grow with the counts.
+- Far outside the marginals, conditioning would hand the whole excess to the heavier tail. So the table
+  ends `_REACH` deviations from the mean, and the excess is shared in proportion to the means.
+
+Random numbers are hashes of a key per node and a key per draw. They do not depend on how the work is cut
+up between threads or machines.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from sktime_coherent._typing import Array
+from sktime_coherent.topdown.copula import strip_density
+from sktime_coherent.topdown.marginals import EXACT, MAX_CELLS, tabulate
+
+_REACH = 6.0
+_NEGLIGIBLE = 1e-9
+_MAX_ROWS = 256
+_ROW = 2 * MAX_CELLS + 8
+_GUIDE_BITS = 7
+_GUIDE = 1 << _GUIDE_BITS
+_ONE = 1 << 24
+"""Uniform numbers and probabilities are integers out of this."""
+
+compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+
+def workspace() -> tuple[Array, ...]:
+    """Scratch space for `split_nodes`, one per thread."""
+    return (
+        np.empty((8, MAX_CELLS + 1)),
+        np.empty((MAX_CELLS, MAX_CELLS)),
+        np.empty(_MAX_ROWS * _ROW, np.uint32),
+        np.empty(_MAX_ROWS * _ROW),
+        np.empty(_MAX_ROWS * _GUIDE, np.uint32),
+    )
+
+
+@compiled
+def split_nodes(
+    draws: Array,
+    rows: Array,
+    laws: Array,
+    node_keys: Array,
+    draw_keys: Array,
+    marginals: Array,
+    joint: Array,
+    cumulative: Array,
+    starts: Array,
+    guide: Array,
+) -> None:
+    """Split rows of `draws` in place, one node after another.
+
+    Parameters
+    ----------
+    draws : (rows, n) integer array
+    rows : (nodes, 2) integer array
+        A node's first row holds its totals and receives half A. Its second row receives half B.
+    laws : (nodes, 7) array
+        Mean of A and of B, variance of A and of B, Plackett θ, and the probabilities that a draw takes the
+        random number of its path, and that of its path in all branches with the same leaves.
+    node_keys : (nodes, 2) uint32 array
+        Keys of the node itself, and of the nodes with the same leaves in any branch.
+    draw_keys : (2, n) uint32 array
+        Keys of the draw itself, and of its path through time.
+    marginals, joint, cumulative, starts, guide
+        From `workspace`.
+    """
+    n = draws.shape[1]
+    uniform, row_of, cell_of = np.empty(n, np.uint32), np.empty(n, np.uint32), np.empty(n, np.uint32)
+    knots, offsets = np.empty(_MAX_ROWS), np.empty(_MAX_ROWS, np.uint32)
+    for node in range(len(rows)):
+        a, b = draws[rows[node, 0]], draws[rows[node, 1]]
+        mean_a, mean_b = laws[node, 0], laws[node, 1]
+        smallest, largest = a[0], a[0]
+        for j in range(n):
+            smallest, largest = min(smallest, a[j]), max(largest, a[j])
+        if largest == 0 or min(mean_a, mean_b) < _NEGLIGIBLE:
+            to_b = mean_b > mean_a
+            for j in range(n):
+                b[j] = a[j] if to_b else 0
+                a[j] -= b[j]
+            continue
+
+        variance_a, variance_b = max(laws[node, 2], mean_a), max(laws[node, 3], mean_b)
+        mean, spread = mean_a + mean_b, math.sqrt(variance_a) + math.sqrt(variance_b)
+        low = float(math.floor(max(mean - _REACH * spread, 0.0)))
+        high = float(math.ceil(mean + _REACH * (spread + max(variance_a / mean_a, variance_b / mean_b))))
+        exact = low == 0.0 and largest <= min(EXACT, high)
+        if exact:
+            first, last = int(smallest), int(largest)
+            for j in range(n):
+                row_of[j] = a[j]
+            for row in range(first, last + 1):
+                knots[row] = row
+        else:
+            first, last = _share_rows(a, low, high, 0.5 * spread / mean, row_of, knots)
+
+        count_a = tabulate(mean_a, variance_a, knots[last], marginals[0], marginals[1], marginals[2])
+        count_b = tabulate(mean_b, variance_b, knots[last], marginals[3], marginals[4], marginals[5])
+        _join(marginals, count_a, count_b, laws[node, 4], knots[last], joint)
+        used = 0
+        for row in range(first, last + 1):
+            if knots[row] >= 0.0:
+                offsets[row] = used + 1
+                used = _condition(
+                    knots[row], marginals, count_a, count_b, joint, cumulative, starts, used, guide, row
+                )
+
+        _uniforms(node_keys[node], draw_keys, laws[node, 5], laws[node, 6], uniform)
+        _look_up(row_of, uniform, guide, cumulative, cell_of)
+        if exact:
+            for j in range(n):
+                part = cell_of[j] - offsets[row_of[j]]
+                b[j] = a[j] - part
+                a[j] = part
+        else:
+            _rescale(a, b, row_of, cell_of, uniform, knots, cumulative, starts, high, mean_a / mean)
+
+
+@compiled
+def _share_rows(
+    totals: Array, low: float, high: float, gap: float, row_of: Array, knots: Array
+) -> tuple[int, int]:
+    """Give each total a row, and each row in use its total (-1 if unused). Return the first and last row.
+
+    The leading bits of a float are a cheap logarithm: they give rows a relative `gap` apart.
+    """
+    start = np.int64(np.float32(max(low, EXACT + 1.0)).view(np.int32))
+    stop = np.int64(np.float32(max(high, EXACT + 1.0)).view(np.int32))
+    shift = max(0, min(21, 23 + math.floor(math.log2(gap))))
+    while (stop >> shift) - (start >> shift) > _MAX_ROWS - EXACT - 2:
+        shift += 1
+    base = np.int32((start >> shift) - EXACT - 1)
+    floor, ceiling = np.float32(low), np.float32(high)
+    for j in range(len(totals)):
+        z = np.float32(min(max(np.float32(totals[j]), floor), ceiling))
+        row_of[j] = np.int32(z) if z <= EXACT else np.int32((z.view(np.int32) >> shift) - base)
+    knots[:] = -1.0
+    for j in range(len(totals)):
+        knots[row_of[j]] = 0.0
+    first, last = _MAX_ROWS, 0
+    for row in range(_MAX_ROWS):
+        if knots[row] == 0.0:
+            first, last = min(first, row), row
+            middle = np.int32(((row + base) << shift) + ((1 << shift) >> 1)).view(np.float32)
+            knots[row] = row if row <= EXACT else min(max(math.floor(middle), low, EXACT + 1.0), high)
+    return first, last
+
+
+@compiled
+def _join(marginals: Array, count_a: int, count_b: int, theta: float, limit: float, joint: Array) -> None:
+    """The probability of one pair of counts in each pair of cells whose sum can be at most `limit`."""
+    edges_a, density_a, cdf_a = marginals[0], marginals[1], marginals[2]
+    edges_b, density_b, cdf_b = marginals[3], marginals[4], marginals[5]
+    roots = marginals[6:]
+    for i in range(count_a):
+        while count_b > 0 and edges_a[i] + edges_b[count_b - 1] > limit:
+            count_b -= 1
+        strip_density(theta, cdf_a[i], cdf_a[i + 1], cdf_b, count_b, roots, joint[i])
+        for j in range(count_b):
+            joint[i, j] *= density_a[i] * density_b[j]
+
+
+@compiled
+def _condition(
+    z: float,
+    marginals: Array,
+    count_a: int,
+    count_b: int,
+    joint: Array,
+    cumulative: Array,
+    starts: Array,
+    used: int,
+    guide: Array,
+    row: int,
+) -> int:
+    """Append the row for total `z` to the table, and return the new number of entries.
+
+    Entry c covers the values of A from ``starts[c - 1]`` up to ``starts[c]``, and the uniform numbers from
+    ``cumulative[c - 1]`` up to ``cumulative[c]``. `guide` points at or just before the entry of a number.
+    """
+    edges_a, edges_b, sums = marginals[0], marginals[3], marginals[6:].reshape(-1)
+    a = max(edges_a[0], z - edges_b[count_b] + 1.0)
+    i, j, count, total = 0, count_b - 1, 0, 0.0
+    while i < count_a and edges_a[i + 1] <= a:
+        i += 1
+    while j >= 0 and edges_b[j] > z - a:
+        j -= 1
+    starts[used], cumulative[used] = a, 0
+    while i < count_a and j >= 0:
+        end_a, end_b = edges_a[i + 1], z - edges_b[j] + 1.0
+        end = min(end_a, end_b)
+        total += (end - a) * joint[i, j]
+        sums[count] = total
+        count += 1
+        starts[used + count] = a = end
+        i += end_a <= end_b
+        j -= end_b <= end_a
+    if count == 0 or total < 1e-290:  # underflow: split by the ends of the marginals, which is always valid
+        starts[used] = math.floor(z * edges_a[count_a] / max(edges_a[count_a] + edges_b[count_b], 1.0))
+        starts[used + 1], count, total = starts[used] + 1.0, 1, 1.0
+    slot, stop = row * _GUIDE, (row + 1) * _GUIDE
+    guide[slot:stop] = 0
+    scale = _ONE / total
+    for c in range(count):
+        bound = min(np.int64(sums[c] * scale + 0.5), _ONE) if c < count - 1 else _ONE
+        cumulative[used + 1 + c] = bound
+        passed = slot + ((bound + (_ONE >> _GUIDE_BITS) - 1) >> (24 - _GUIDE_BITS))
+        if passed < stop:
+            guide[np.uint64(passed)] += 1
+    entry = used + 1
+    for g in range(slot, stop):
+        entry += guide[np.uint64(g)]
+        guide[np.uint64(g)] = entry
+    return used + count + 1
+
+
+@njit(inline="always")
+def _hash(x: int) -> np.uint32:
+    """Chris Wellons' public-domain "lowbias32" mixing constants."""
+    mixed = np.uint32(np.uint32(x ^ np.uint32(x >> 16)) * np.uint32(0x7FEB352D))
+    mixed = np.uint32(np.uint32(mixed ^ np.uint32(mixed >> 15)) * np.uint32(0x846CA68B))
+    return np.uint32(mixed ^ np.uint32(mixed >> 16))
+
+
+@compiled
+def _uniforms(node_keys: Array, draw_keys: Array, lasting: float, common: float, out: Array) -> None:
+    own_key, common_key = node_keys[0], node_keys[1]
+    below_common, below_lasting = np.uint32(256 * common + 0.5), np.uint32(256 * (common + lasting) + 0.5)
+    own_draw, path = draw_keys[0], draw_keys[1]
+    for j in range(len(out)):
+        own = _hash(np.uint32(own_key ^ own_draw[j]))
+        choice = np.uint32(own & 255)
+        shared = _hash(np.uint32((common_key if choice < below_common else own_key) ^ path[j]))
+        out[j] = np.uint32(shared if choice < below_lasting else own) >> 8
+
+
+@compiled
+def _look_up(row_of: Array, uniform: Array, guide: Array, cumulative: Array, cell_of: Array) -> None:
+    for j in range(len(uniform)):
+        u = uniform[j]
+        cell = np.uint64(guide[np.uint64((row_of[j] << _GUIDE_BITS) + (u >> (24 - _GUIDE_BITS)))])
+        while cumulative[cell] <= u:
+            cell += np.uint64(1)
+        cell_of[j] = cell
+
+
+@compiled
+def _rescale(
+    a: Array,
+    b: Array,
+    row_of: Array,
+    cell_of: Array,
+    uniform: Array,
+    knots: Array,
+    cumulative: Array,
+    starts: Array,
+    high: float,
+    share: float,
+) -> None:
+    """Place each draw within its cell, scale it from its row's total to its own, and round at random."""
+    for j in range(len(a)):
+        z, u, cell = float(a[j]), uniform[j], np.uint64(cell_of[j])
+        before = cell - np.uint64(1)
+        within = (float(u) - cumulative[before]) / (float(cumulative[cell]) - cumulative[before])
+        drawn = starts[before] + np.floor(within * (starts[cell] - starts[before]))
+        scaled = drawn * min(z, high) / max(knots[row_of[j]], 1.0) + max(z - high, 0.0) * share
+        part = min(np.floor(scaled + ((u & 255) + 0.5) / 256.0), z)
+        a[j], b[j] = part, z - part

@@ -1,0 +1,105 @@
+"""The labelled nodes of a sales history: which are returned, and the history of the upper ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from sktime_coherent._adapter.calendar import span
+from sktime_coherent._adapter.frames import node_keys, sort_order, total_mask
+from sktime_coherent._adapter.panel import Panel, code_keys, describe, match_keys
+from sktime_coherent._adapter.sales import Sales
+from sktime_coherent._typing import Array
+from sktime_coherent.hierarchy.formula import Level, sort_levels
+from sktime_coherent.hierarchy.structure import Hierarchy
+from sktime_coherent.topdown.history import lengthen, sum_known
+from sktime_coherent.topdown.selection import choose_levels, distinct
+
+
+class Nodes:
+    """The hierarchy of `formula` over `sales`, with the `extra` levels and those of any given totals."""
+
+    def __init__(self, sales: Sales, formula: str | None, extra: Sequence[Level]) -> None:
+        self._bottom_keys = sales.bottom.keys
+        self._total_keys = sales.bottom.keys[:0] if sales.totals is None else sales.totals.keys
+        codes, self._values = code_keys(self._bottom_keys)
+        self._total_levels = [tuple(np.flatnonzero(~row).tolist()) for row in total_mask(self._total_keys)]
+        self.structure = Hierarchy(
+            codes, list(self._bottom_keys), formula, [*extra, *set(self._total_levels)]
+        )
+        self._outputs: dict[bool, tuple[Array, pd.DataFrame]] = {}
+
+        self._total_nodes = np.zeros(0, np.int64)
+        if self._total_levels:
+            levels = sort_levels(self._total_levels)
+            found = match_keys(self._total_keys, self.keys(levels))
+            if found.min() < 0:
+                raise ValueError(
+                    f"y has the total {describe(self._total_keys, int(found.argmin()))}, but no series below it."
+                )
+            self._total_nodes = np.concatenate([self.structure.nodes[level] for level in levels])[found]
+
+    def describes(self, sales: Sales) -> bool:
+        """Whether `sales`, a later state of the same history, has no new series."""
+        n_totals = 0 if sales.totals is None else len(sales.totals.keys)
+        return len(sales.bottom.keys) == len(self._bottom_keys) and n_totals == len(self._total_keys)
+
+    def keys(self, levels: Sequence[Level] | None = None) -> pd.DataFrame:
+        """The keys of the nodes of `levels` (default: all), level by level."""
+        return node_keys(self.structure.node_codes(levels), self._values, self.structure.names)
+
+    def output(self, all_levels: bool) -> tuple[Array, pd.DataFrame]:
+        """Numbers and keys of all nodes, or of the series that were given, sorted by key."""
+        if all_levels not in self._outputs:
+            if all_levels:
+                nodes, keys = np.arange(self.structure.n_nodes), self.keys()
+            else:
+                nodes = np.append(self.structure.nodes[self.structure.bottom], self._total_nodes)
+                parts = [self._bottom_keys, self._total_keys][: 1 + bool(self._total_levels)]
+                keys = pd.concat(parts, ignore_index=True)
+            order = sort_order(keys)
+            self._outputs[all_levels] = nodes[order], keys.iloc[order].reset_index(drop=True)
+        return self._outputs[all_levels]
+
+    def choose_levels(self, sales: Sales) -> list[Level]:
+        """The automatic upper levels."""
+        return choose_levels(self.structure, lambda level: self._sum(sales, level))
+
+    def forecast_levels(self, levels: Sequence[Level]) -> list[Level]:
+        """The upper `levels`, each series once."""
+        return distinct(self.structure, levels)
+
+    def upper_keys(self, levels: Sequence[Level]) -> pd.DataFrame:
+        """The keys of the series that are forecast for the upper `levels`."""
+        return self.keys(self.forecast_levels(levels))
+
+    def upper_history(self, sales: Sales, levels: Sequence[Level]) -> Panel:
+        """The history of those series, as far back as their children or any given totals reach."""
+        structure, lowest, levels = self.structure, levels[-1], self.forecast_levels(levels)
+        sums = sum_known(structure.summing_matrix(levels, of=lowest), self._sum(sales, lowest))
+        history = Panel(self.keys(levels), sales.bottom.calendar, sums)
+        if sales.totals is None:
+            return history
+        first = min(history.calendar[0], sales.totals.calendar[0])
+        calendar = span(history.calendar, first, history.calendar[-1])
+        values, totals = history.on(calendar, 0.0).values, sales.totals.on(calendar, np.nan).values
+        blocks = np.split(values, np.cumsum([len(structure.nodes[level]) for level in levels])[:-1])
+        done = [np.zeros(block.shape, bool) for block in blocks]
+        for source in sort_levels(self._total_levels):  # the coarsest totals have the first say
+            targets = [i for i, level in enumerate(levels) if structure.refines(source, level)]
+            if not targets:
+                continue
+            rows = np.flatnonzero([level == source for level in self._total_levels])
+            given = np.full((len(structure.nodes[source]), len(calendar)), np.nan)
+            given[self._total_nodes[rows] - structure.nodes[source].start] = totals[rows]
+            summed = np.zeros(given.shape)
+            summed[:, -len(history.calendar) :] = self._sum(sales, source)
+            for i in targets:
+                longer = lengthen(blocks[i], structure.summing_matrix([levels[i]], of=source), given, summed)
+                changed = (longer > np.nan_to_num(blocks[i])) & ~done[i]
+                blocks[i][changed] = longer[changed]
+                done[i] |= changed
+        return Panel(history.keys, calendar, values)
+
+    def _sum(self, sales: Sales, level: Level) -> Array:
+        return sum_known(self.structure.summing_matrix([level]), sales.bottom.values)

@@ -1,0 +1,153 @@
+"""The split alone, around any forecaster or any draws."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sktime.forecasting.base import ForecastingHorizon
+
+from sktime_coherent import _summaries
+from sktime_coherent._adapter.frames import total_mask
+from sktime_coherent._adapter.panel import describe, match_keys, read_rows
+from sktime_coherent._typing import Array
+from sktime_coherent.hierarchy.formula import Level, parse_level
+from sktime_coherent.topdown.base import TopDownForecaster
+
+
+class CopulaTopDownReconciler(TopDownForecaster):
+    """Forecasts one level of a hierarchy with any forecaster, and splits its draws to all the others.
+
+    Each series of `level` gets its own clone of `forecaster`. Its draws are Gaussian, with the
+    forecaster's mean and spread, and correlated as the series' past errors are. To split draws of any
+    other shape, use `disaggregate`.
+
+    Parameters
+    ----------
+    forecaster : None, "ets", sktime forecaster or list of those
+        The model of `level`. By default the built-in one of `E2ETDForecaster`.
+    level : str or tuple of str, default="total"
+        The keys that the forecast level keeps apart.
+    hierarchy, copula, half_life, use_regressors, sp, n_samples, return_totals, n_jobs, random_state
+        As for `E2ETDForecaster`.
+
+    Examples
+    --------
+    >>> from sktime.forecasting.naive import NaiveForecaster
+    >>> from sktime_coherent import CopulaTopDownReconciler
+    >>> from sktime_coherent.datasets import make_retail
+    >>> y, _, formula = make_retail(n_items=6, n_days=60)
+    >>> model = CopulaTopDownReconciler(NaiveForecaster(sp=7), hierarchy=formula).fit(y, fh=1)
+    >>> float(model.disaggregate([[40], [60]]).sum().iloc[0])
+    100.0
+    """
+
+    def __init__(
+        self,
+        forecaster: Any = None,
+        level: Any = "total",
+        *,
+        hierarchy: str | None = None,
+        copula: str = "plackett",
+        half_life: float | None = None,
+        use_regressors: bool = True,
+        sp: int | None = None,
+        n_samples: int = 1000,
+        return_totals: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.forecaster = forecaster
+        self.level = level
+        self.hierarchy = hierarchy
+        self.copula = copula
+        self.half_life = half_life
+        self.use_regressors = use_regressors
+        self.sp = sp
+        self.n_samples = n_samples
+        self.return_totals = return_totals
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        super().__init__()
+
+    def disaggregate(self, draws: Any) -> pd.DataFrame:
+        """Split draws of `level` that were made elsewhere.
+
+        Parameters
+        ----------
+        draws : pandas.DataFrame, pandas.Series or array
+            Draws of every series of `level`, at times after the cutoff, in one of three forms:
+
+            - indexed by the keys of `level` and the time, with a column per sample;
+            - as `predict_samples` returns them, with the sample as first index level;
+            - an array (samples, series, steps) with the series in sorted order, or (samples, steps)
+              for a single series. Its steps are those of `fh` if they are as many, and else 1, 2, ...
+
+            They are clipped at zero and rounded to the unit of the sales: whole numbers for counts.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As from `predict_samples`, with the samples numbered from 0 in their order.
+        """
+        self.check_is_fitted()
+        branches = self._nodes.keys(self._levels)
+        is_frame = isinstance(draws, pd.DataFrame | pd.Series)
+        values, steps = self._read_frame(draws, branches) if is_frame else self._read_array(draws, branches)
+        if not np.isfinite(values).all():
+            branch, step, _ = np.argwhere(~np.isfinite(values))[0]
+            raise ValueError(
+                f"draws are missing or infinite for {describe(branches, branch, self._times(steps)[step])}."
+            )
+        self._check_size(len(steps), values.shape[-1], copies=3)
+        return self._sample_frame(self._split(values, steps, _summaries.all_draws(values.shape[-1])), steps)
+
+    def _read_array(self, draws: Any, branches: pd.DataFrame) -> tuple[Array, Array]:
+        values = np.asarray(draws, float)
+        values = values[:, None] if values.ndim == 2 else values
+        if values.ndim != 3 or values.shape[1] != len(branches) or values.size == 0:
+            raise ValueError(
+                f"draws must have the shape (samples, {len(branches)} series, steps), not {np.shape(draws)}."
+            )
+        as_fh = self._fh is not None and len(self._fh) == values.shape[2]
+        return np.moveaxis(values, 0, -1), self._steps(self._fh) if as_fh else np.arange(
+            1, values.shape[2] + 1
+        )
+
+    def _read_frame(self, draws: pd.DataFrame | pd.Series, branches: pd.DataFrame) -> tuple[Array, Array]:
+        frame = pd.DataFrame(draws)
+        has_sample = frame.index.nlevels > 1 and frame.index.names[0] not in self._y_metadata["index_names"]
+        if has_sample:
+            if frame.shape[1] > 1 or frame.index.has_duplicates:
+                raise ValueError("draws with a sample level must have one column and no duplicate rows.")
+            frame = frame.iloc[:, 0].unstack(0)
+        rows = read_rows(frame.index, "draws", like=self._cutoff)
+        kept = [branches.columns[key] for key in self._levels[-1]]
+        if not set(kept) <= set(rows.keys) <= set(branches):
+            raise ValueError(f"draws must be indexed by {kept} and the time, not {frame.index.names}.")
+        periods, step_of = np.unique(rows.period, return_inverse=True)
+        if rows.calendar[0] <= self._cutoff[0]:
+            raise ValueError(
+                f"draws must lie after the cutoff {self._cutoff[0]}, but start at {rows.calendar[0]}."
+            )
+        branch_of = match_keys(rows.keys, branches[list(rows.keys)])
+        unknown = (branch_of < 0) & (total_mask(rows.keys) == ~rows.keys.columns.isin(kept)).all(axis=1)
+        if unknown.any():
+            raise ValueError(f"draws hold {describe(rows.keys, int(unknown.argmax()))}, which y did not.")
+        values = np.full((len(branches) + 1, len(periods), frame.shape[1]), np.nan)  # a row for other levels
+        values[branch_of[rows.series], step_of] = frame.to_numpy(float, na_value=np.nan)
+        return values[:-1], self._steps(
+            ForecastingHorizon(rows.calendar[periods], is_relative=False, freq=self._cutoff)
+        )
+
+    def _requested_levels(self, names: list[Any]) -> list[Level]:
+        return [parse_level(self.level, names)]
+
+    @classmethod
+    def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
+        """Parameters for sktime's conformance checks."""
+        from sktime.forecasting.trend import TrendForecaster
+
+        return [
+            {"n_samples": 50},
+            {"forecaster": TrendForecaster(), "copula": "independent", "n_samples": 20},
+        ]

@@ -1,0 +1,111 @@
+"""Step 2: forecasts of the upper series by a built-in model, any sktime forecaster, or their mean."""
+
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import pandas as pd
+from sktime.forecasting.base import BaseForecaster
+
+from sktime_coherent._adapter.any_forecaster import SeriesModel, base_forecast
+from sktime_coherent._adapter.calendar import seasonal_period
+from sktime_coherent._parallel import progress, run_tasks
+from sktime_coherent._typing import Array
+from sktime_coherent.topdown.base_forecast import BaseForecast
+from sktime_coherent.topdown.ets import EtsParameters, fit_ets, forecast_ets
+
+BUILT_IN = ("ets",)
+_CHUNK = 40
+
+Member = EtsParameters | list[SeriesModel]
+
+
+class UpperData(NamedTuple):
+    """The upper series and their regressors."""
+
+    history: Array
+    """(series, past) with NaN before a series starts."""
+    calendar: pd.Index
+    """The past, and any future that is to be forecast."""
+    design: Array
+    """(series or 1, calendar, regressors)."""
+    names: list[str]
+
+    def arrays(self, rows: slice) -> tuple[Array, Array, Array]:
+        """History, past regressors and future regressors of some series."""
+        design, past = self.design[rows if len(self.design) > 1 else slice(1)], self.history.shape[1]
+        return self.history[rows], design[:, :past], design[:, past:]
+
+    def frames(self, row: int) -> tuple[pd.Series, pd.DataFrame | None, pd.DataFrame | None]:
+        """The same for one series, from its start, as sktime takes them."""
+        history, past = self.history[row], self.history.shape[1]
+        start = int(np.isfinite(history).argmax())
+        y = pd.Series(history[start:], self.calendar[start:past])
+        if not self.names:
+            return y, None, None
+        X = pd.DataFrame(self.design[row % len(self.design)], self.calendar, self.names)
+        return y, X.iloc[start:past], X.iloc[past:]
+
+
+def member_specs(forecaster: Any) -> list[str | BaseForecaster]:
+    """The `forecaster` parameter as a list of members."""
+    specs = list(forecaster) if isinstance(forecaster, list | tuple) else [forecaster]
+    specs = [BUILT_IN[0] if spec is None else spec for spec in specs]
+    if not specs or not all(
+        isinstance(s, BaseForecaster) or (isinstance(s, str) and s in BUILT_IN) for s in specs
+    ):
+        raise ValueError(
+            f"forecaster must be None, one of {BUILT_IN}, an sktime forecaster or a list of those, "
+            f"not {forecaster!r}."
+        )
+    return specs
+
+
+def fit_member(
+    spec: str | BaseForecaster, data: UpperData, sp: int | None, horizon: int, workers: int
+) -> Member:
+    """Fit one member to every upper series."""
+    if isinstance(spec, BaseForecaster):
+        fits = (joblib.delayed(SeriesModel(spec).fit)(*data.frames(row)[:2], horizon) for row in _rows(data))
+        return _in_processes(fits, len(data.history))
+    period = sp or seasonal_period(data.calendar)
+    parts = run_tasks(lambda rows: fit_ets(*data.arrays(rows)[:2], period), _chunks(data), workers, "Fitting")
+    return EtsParameters(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def update_member(member: Member, data: UpperData) -> Member:
+    """Take in a longer history. The built-in model has no state: it filters the history when it forecasts."""
+    if not isinstance(member, list):
+        return member
+    updates = (joblib.delayed(member[row].update)(*data.frames(row)[:2]) for row in _rows(data))
+    return _in_processes(updates, len(member))
+
+
+def forecast_members(members: list[Member], data: UpperData) -> BaseForecast:
+    """The members' mean forecast, over the future part of the calendar."""
+    horizon = len(data.calendar) - data.history.shape[1]
+    forecasts = [
+        base_forecast(member, [data.frames(row)[2] for row in _rows(data)], horizon)
+        if isinstance(member, list)
+        else forecast_ets(member, *data.arrays(slice(None)), horizon)
+        for member in members
+    ]
+    length = min(forecast.residuals.shape[1] for forecast in forecasts)
+    aligned = [f._replace(residuals=f.residuals[:, f.residuals.shape[1] - length :]) for f in forecasts]
+    return BaseForecast(*(np.mean(field, axis=0) for field in zip(*aligned, strict=True)))
+
+
+def _rows(data: UpperData) -> range:
+    return range(len(data.history))
+
+
+def _chunks(data: UpperData) -> list[slice]:
+    return [slice(start, start + _CHUNK) for start in _rows(data)[::_CHUNK]]
+
+
+def _in_processes(calls: Any, count: int) -> list[SeriesModel]:
+    """One after another, unless ``joblib.parallel_config`` says otherwise."""
+    as_generator = joblib.parallel.get_active_backend()[0].supports_return_generator
+    return progress(
+        joblib.Parallel(return_as="generator" if as_generator else "list")(calls), count, "Fitting"
+    )
