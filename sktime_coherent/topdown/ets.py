@@ -19,6 +19,7 @@ from sktime_coherent.topdown.ets_spread import choose_discount, discounted_varia
 _START = np.array([0.45, 0.15, 0.2, 0.75])
 _OFFSETS = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4, -5, 5, -6, 6, -7, 7, 8])
 _COARSE, _MEDIUM, _FINE = 0.07, 0.03, 0.01
+_TREND_ROUNDS = 4
 _DAMPING = (0.8, 0.98)
 # Fewest known values from which to estimate alpha, and a trend.
 _FEWEST_FOR_SEARCH, _FEWEST_FOR_TREND = 5, 10
@@ -86,7 +87,13 @@ def fit_ets(y: Array, X: Array | None, period: int) -> EtsParameters:
     # Rounded so that equal scores go to the simpler form.
     best = np.round([_score(fit) for fit in candidates], 5).argmin(axis=0)
     fit = _Fit(*(np.stack(field)[best, np.arange(n)] for field in zip(*candidates, strict=True)))
-    fit = _tune(_tune(_select_regressors(fit, y, X, weight), _MEDIUM), _FINE)
+    fit = _select_regressors(fit, y, X, weight)
+    # With a trend the parameters are strongly coupled, so searching along each takes more rounds.
+    trended = _Fit(*(field[fit.trend] for field in fit))
+    for _ in range(_TREND_ROUNDS):
+        trended = _tune(trended, _FINE)
+    fit.point[fit.trend] = trended.point
+    fit = _tune(_tune(fit, _MEDIUM), _FINE)
 
     discount = choose_discount(fit.adjusted - _solve_states(fit)[1])
     return EtsParameters(fit.trend, fit.period, _smoothing(fit.point, fit), fit.regressors, discount)
