@@ -60,6 +60,7 @@ class SampleForecaster(BaseForecaster):
 
     n_samples: int
     _cutoff: pd.Index
+    _y_metadata: dict[str, Any]
 
     def predict(self, fh: Any = None, X: Any = None) -> Any:
         """Forecast the mean.
@@ -134,7 +135,7 @@ class SampleForecaster(BaseForecaster):
     def _workers(self) -> int:
         """Threads to use: ``n_jobs``, else sktime's setting, else joblib's."""
         config, n_jobs = self.get_config(), getattr(self, "n_jobs", None)
-        if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
+        if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
             raise ValueError(f"n_jobs must be None, a positive number, or -1 for all cores, not {n_jobs!r}.")
         if n_jobs is None and config["backend:parallel"] == "None":
             return 1
@@ -181,8 +182,8 @@ class SampleForecaster(BaseForecaster):
                 self._cutoff = end.rename(self._cutoff.name)
             self._learn(y, X, update_params)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         return self
 
@@ -266,14 +267,19 @@ class SampleForecaster(BaseForecaster):
             super()._set_cutoff_from_y(y)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in self._derived}
+        state = {name: value for name, value in self.__dict__.items() if name not in self._derived}
         return storage.pack(state, self._stored_types)
 
     def __setstate__(self, packed: dict[str, Any]) -> None:
-        vars(self).update(storage.unpack(packed, self._stored_types))
+        self.__dict__.update(storage.unpack(packed, self._stored_types))
         if self.is_fitted and not self._is_vectorized:
             self._derive()
 
 
 def _all_pandas(parts: list[Any]) -> bool:
-    return all(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
+    """Whether all are series or data frames, other than sktime's frames with a series in each cell."""
+    return all(
+        isinstance(part, pd.Series)
+        or (isinstance(part, pd.DataFrame) and not (part.size and isinstance(part.iat[0, 0], pd.Series)))
+        for part in parts
+    )

@@ -41,6 +41,11 @@ def node_keys(codes: Array, levels: Sequence[pd.Index], names: Sequence[Hashable
     return pd.DataFrame(columns, index=range(len(codes)))
 
 
+def bottom_mask(keys: pd.DataFrame) -> Array:
+    """Which series have no ``"__total"`` key."""
+    return np.asarray(~total_mask(keys).any(axis=1))
+
+
 def sort_order(keys: pd.DataFrame) -> Array:
     """The order in which pandas would sort the rows of `keys`."""
     return np.lexsort([np.arange(len(keys)), *code_keys(keys)[0].T[::-1]])

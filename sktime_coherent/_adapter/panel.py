@@ -13,6 +13,10 @@ TOTAL = "__total"
 MAX_CELLS = 4_000_000_000
 
 
+class NotNumericError(ValueError, TypeError):
+    """Text where numbers belong. sktime's interface asks for a TypeError, and in its own words."""
+
+
 @dataclass(frozen=True, eq=False)
 class Panel:
     """Series on one calendar."""
@@ -24,13 +28,10 @@ class Panel:
     """(series, periods) floats; NaN is unknown."""
 
     def on(self, calendar: pd.Index, fill: float) -> Self:
-        """The same series on another stretch of the calendar, with `fill` where there is no data."""
-        values = np.full((len(self.keys), len(calendar)), fill, self.values.dtype)
-        positions = calendar.get_indexer(self.calendar)
-        shared = np.flatnonzero(positions >= 0)
-        if len(shared):
-            first = positions[shared[0]]
-            values[:, first : first + len(shared)] = self.values[:, shared[0] : shared[-1] + 1]
+        """The same series at other times of the calendar, with `fill` where there is no data."""
+        positions = self.calendar.get_indexer(calendar)
+        values = self.values.take(positions, axis=1)
+        values[:, positions < 0] = fill
         return replace(self, calendar=calendar, values=values)
 
 
@@ -60,8 +61,9 @@ class Rows:
             if bad.any():
                 unreadable = bad & pd.to_numeric(cells, errors="coerce").isna().to_numpy()
                 row = int((unreadable if unreadable.any() else bad).argmax())
-                raise ValueError(
-                    f"{self.name} must be numeric, but holds the text {cells.iloc[row]!r} at {self.label(row)}."
+                raise NotNumericError(
+                    f"{self.name} holds the text {cells.iloc[row]!r} at {self.label(row)}. "
+                    "Forecasters do not support categorical features in endogeneous y."
                 )
             column = numeric
         narrow = column.dtype.itemsize <= (4 if column.dtype.kind == "f" else 2)

@@ -1,6 +1,6 @@
 """Checks of estimator parameters, with messages that list what is allowed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from numbers import Integral
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 
 def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
     """`value` is one of `allowed`."""
-    if np.ndim(value) != 0 or value not in list(allowed):
+    if not isinstance(value, Hashable) or value not in list(allowed):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
 
 

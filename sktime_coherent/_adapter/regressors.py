@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sktime_coherent._adapter.frames import total_mask
+from sktime_coherent._adapter.frames import bottom_mask
 from sktime_coherent._adapter.panel import Panel, describe, match_keys, read_rows
 from sktime_coherent._typing import Array
 
@@ -92,7 +92,7 @@ def read_regressors(
     for key in rows.keys:
         if key not in series:
             raise ValueError(f"X has the unknown level {key!r}. The keys of y are {list(series)}.")
-    is_bottom = ~total_mask(rows.keys).any(axis=1)
+    is_bottom = bottom_mask(rows.keys)
     if is_bottom.any() and not is_bottom.all():
         rows, mask = rows.select(is_bottom)
         X = X[mask]
@@ -110,7 +110,7 @@ def read_regressors(
             codes, found = pd.factorize(X[name])
             values = np.append(pd.Index(labels).get_indexer(found.tolist()), -1).astype(np.float32)[codes]
             categories[name] = labels
-        columns[name] = rows.panel(values, np.nan, earlier and earlier.columns[name])
+        columns[name] = rows.panel(values, np.nan, earlier.columns[name] if earlier else None)
     return Regressors(columns, categories)
 
 
@@ -124,6 +124,6 @@ def _categories(column: pd.Series, name: Hashable) -> list[Hashable] | None:
     if len(labels) > MAX_CATEGORIES:
         raise ValueError(
             f"The column {name!r} of X is not numeric and has {len(labels):,} distinct values, such as "
-            f"{labels[0]!r}; at most {MAX_CATEGORIES} categories are allowed. Convert it to numbers or drop it."
+            f"{labels[0]!r}; at most {MAX_CATEGORIES} are allowed. Convert it to numbers or drop it."
         )
     return pd.factorize(labels, sort=True)[1].tolist()

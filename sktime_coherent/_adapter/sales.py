@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._adapter.calendar import span
-from sktime_coherent._adapter.frames import total_mask
+from sktime_coherent._adapter.frames import bottom_mask
 from sktime_coherent._adapter.panel import Panel, Rows, read_rows
 from sktime_coherent._typing import Array
 
@@ -27,7 +27,7 @@ def read_sales(y: pd.DataFrame, cutoff: pd.Index, earlier: Sales | None = None) 
     """Read `y` over the `earlier` history, up to the `cutoff`. Returns count as no demand."""
     rows = read_rows(y.index, like=cutoff)
     values = demand(rows, y.iloc[:, 0], tolerated=0 if earlier is None else _RETURNS_IN_ANY_UPDATE)
-    is_total = total_mask(rows.keys).any(axis=1)
+    is_bottom = bottom_mask(rows.keys)
 
     def part(chosen: Array, fill: float, old: Panel | None) -> Panel | None:
         if chosen.all():
@@ -39,10 +39,10 @@ def read_sales(y: pd.DataFrame, cutoff: pd.Index, earlier: Sales | None = None) 
             return old
         return old.on(span(cutoff, min(old.calendar[0], cutoff[0]), cutoff[0]), fill)
 
-    bottom = part(~is_total, 0.0, earlier and earlier.bottom)
+    bottom = part(is_bottom, 0.0, earlier.bottom if earlier else None)
     if bottom is None:
         raise ValueError("Every row of y holds '__total'. The bottom series are needed too.")
-    return Sales(bottom, part(is_total, np.nan, earlier and earlier.totals))
+    return Sales(bottom, part(~is_bottom, np.nan, earlier.totals if earlier else None))
 
 
 def demand(rows: Rows, column: pd.Series, tolerated: int = 0) -> Array:

@@ -42,7 +42,7 @@ def unpack(packed: dict[str, Any], types: Mapping[str, type]) -> dict[str, Any]:
 
 def _encode(value: Any, names: Mapping[type, str]) -> Any:
     if type(value) in names:
-        fields = value._asdict() if isinstance(value, tuple) else vars(value)
+        fields = value._asdict() if hasattr(value, "_asdict") else vars(value)
         return {_TYPE: names[type(value)], **_encode(fields, names)}
     if type(value) is dict:
         return {key: _encode(item, names) for key, item in value.items()}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sktime_coherent._adapter.frames import long_index, node_keys, sort_order, total_mask
+from sktime_coherent._adapter.frames import bottom_mask, long_index, node_keys, sort_order
 from sktime_coherent._adapter.panel import Rows, code_keys, match_keys, read_rows
 from sktime_coherent._typing import Array
 from sktime_coherent.hierarchy.structure import Hierarchy
@@ -70,7 +70,7 @@ def summing_matrix(
 
 def bottom_rows(rows: Rows) -> tuple[Rows, Array | slice]:
     """The rows without ``"__total"``, and which of the frame's they are."""
-    is_bottom = ~total_mask(rows.keys).any(axis=1)
+    is_bottom = bottom_mask(rows.keys)
     if not is_bottom.any():
         raise ValueError(f"Every row of {rows.name} holds '__total'. The bottom series are needed too.")
     return (rows, slice(None)) if is_bottom.all() else rows.select(is_bottom)

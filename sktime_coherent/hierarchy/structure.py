@@ -77,7 +77,7 @@ class Hierarchy:
     def summing_matrix(
         self, levels: Sequence[Level] | None = None, of: Level | None = None
     ) -> sparse.csr_array:
-        """The 0/1 matrix that sums the nodes `of` one level (default: the bottom) to `levels` (default: all)."""
+        """The 0/1 matrix that sums the nodes `of` a level to `levels`: by default, the bottom to all."""
         member = self.members(self.bottom if of is None else of)
         entries, columns = np.ones(len(member), np.int8), np.arange(len(member))
         blocks = [

@@ -26,6 +26,7 @@ from sktime_coherent.topdown.shares import fit_branch
 from sktime_coherent.topdown.splitter import Splitter
 from sktime_coherent.topdown.upper_draws import draw_branches
 from sktime_coherent.topdown.upper_models import (
+    Member,
     UpperData,
     fit_member,
     forecast_members,
@@ -57,6 +58,8 @@ class TopDownForecaster(SampleForecaster):
     sp: int | None
     return_totals: bool
     random_state: Any
+    _members: list[Member]
+    _fitted_length: int
 
     def _requested_levels(self, names: list[Any]) -> list[Level] | None:
         """The upper levels that the parameters name, the lowest last; None to choose them."""
@@ -123,8 +126,8 @@ class TopDownForecaster(SampleForecaster):
         count = len(self._nodes.upper_keys(self._levels))
         if count > MAX_UPPER:
             raise ValueError(
-                f"The upper levels {self.upper_levels_} hold {count:,} series, and the limit is {MAX_UPPER:,}. "
-                "Choose coarser ones: the split takes care of all that lies below."
+                f"The upper levels {self.upper_levels_} hold {count:,} series. "
+                f"The limit is {MAX_UPPER:,}. Choose coarser ones: the split takes care of all that lies below."
             )
         self._history = self._nodes.upper_history(self._sales, self._levels)
 

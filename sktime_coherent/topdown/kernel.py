@@ -3,8 +3,8 @@
 Weights are computed once per row of a table, and each draw inverts its row's distribution function.
 
 - Totals up to `EXACT` have a row each, and follow the conditional distribution exactly.
-- Larger totals share rows that lie about half a standard deviation apart. A draw is made for the row's
-  total and scaled to its own, so the cost does not grow with the counts.
+- Larger totals share rows that lie a quarter of a standard deviation apart. A draw is made for the
+  row's total and scaled to its own, so the cost does not grow with the counts.
 - Far outside the marginals, conditioning would hand the whole excess to the heavier tail. So the table
   ends `_REACH` deviations from the mean, and the excess is shared in proportion to the means.
 
@@ -102,7 +102,7 @@ def split_nodes(
             for row in range(first, last + 1):
                 knots[row] = row
         else:
-            first, last = _share_rows(a, low, high, 0.5 * spread / mean, row_of, knots)
+            first, last = _share_rows(a, low, high, 0.25 * spread / mean, row_of, knots)
 
         count_a = tabulate(mean_a, variance_a, knots[last], marginals[0], marginals[1], marginals[2])
         count_b = tabulate(mean_b, variance_b, knots[last], marginals[3], marginals[4], marginals[5])
@@ -212,7 +212,7 @@ def _condition(
     guide[slot:stop] = 0
     scale = _ONE / total
     for c in range(count):
-        bound = min(np.int64(sums[c] * scale + 0.5), _ONE) if c < count - 1 else _ONE
+        bound = min(int(sums[c] * scale + 0.5), _ONE) if c < count - 1 else _ONE
         cumulative[used + 1 + c] = bound
         passed = slot + ((bound + (_ONE >> _GUIDE_BITS) - 1) >> (24 - _GUIDE_BITS))
         if passed < stop:
@@ -225,7 +225,7 @@ def _condition(
 
 
 @njit(inline="always")
-def _hash(x: int) -> np.uint32:
+def _hash(x: np.uint32) -> np.uint32:
     """Chris Wellons' public-domain "lowbias32" mixing constants."""
     mixed = np.uint32(np.uint32(x ^ np.uint32(x >> 16)) * np.uint32(0x7FEB352D))
     mixed = np.uint32(np.uint32(mixed ^ np.uint32(mixed >> 15)) * np.uint32(0x846CA68B))

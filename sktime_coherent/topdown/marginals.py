@@ -9,7 +9,7 @@ from sktime_coherent._typing import Array
 EXACT = 32
 """Counts up to this have a cell each, so that the split of such totals is exact."""
 MAX_CELLS = 256
-_GROWTH = 0.2
+_NEGLIGIBLE = 1e-25
 
 
 @njit(cache=True, nogil=True, fastmath=False, error_model="numpy")
@@ -30,13 +30,16 @@ def tabulate(mean: float, variance: float, limit: float, edges: Array, density: 
     log_rate = math.log(mean if poisson else beta)
     log_norm = 0.0 if poisson else math.lgamma(size)
 
-    x = float(math.floor(max(mean - 12.0 * sd, 0.0)))
+    x = float(math.floor(max(mean - 8.0 * sd, 0.0)))
     count, width, mass = 0, 1.0, math.exp(log_zero)
     edges[0], cdf[0] = x, 0.0
     while x <= limit and count < MAX_CELLS:
         follows_unit_cell = count > 0 and width == 1.0
         if x > EXACT:
-            width = max(1.0, math.floor(min(_GROWTH * x, max(0.25 * sd, _GROWTH * abs(x - mean)))))
+            if x > mean and count > 0 and mass * width < _NEGLIGIBLE:
+                break
+            smooth = max(0.25 * sd, 0.25 * variance / mean, 0.05 * abs(x - mean))
+            width = max(1.0, math.floor(min(0.2 * x, smooth)))
         if follows_unit_cell and width == 1.0:
             mass *= (mean * (1.0 - beta) + beta * (x - 1.0)) / x
         elif x > 0.0:

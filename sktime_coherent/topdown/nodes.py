@@ -34,9 +34,8 @@ class Nodes:
             levels = sort_levels(self._total_levels)
             found = match_keys(self._total_keys, self.keys(levels))
             if found.min() < 0:
-                raise ValueError(
-                    f"y has the total {describe(self._total_keys, int(found.argmin()))}, but no series below it."
-                )
+                orphan = describe(self._total_keys, int(found.argmin()))
+                raise ValueError(f"y has the total {orphan}, but no series below it.")
             self._total_nodes = np.concatenate([self.structure.nodes[level] for level in levels])[found]
 
     def describes(self, sales: Sales) -> bool:

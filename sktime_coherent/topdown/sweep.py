@@ -18,7 +18,7 @@ _TWIG_VALUES = 1 << 19
 _TWO_ROWS = np.array([[0, 1]])
 
 Emit = Callable[[Array, Array, Array], None]
-"""Takes node numbers, positions among the steps, and their (nodes, steps, samples) draws, which it may spoil."""
+"""Takes nodes, positions among the steps, and their (nodes, steps, samples) draws, which it may spoil."""
 
 
 class Branch(NamedTuple):
