@@ -67,6 +67,20 @@ class Hierarchy:
         parents = self.groups[coarse]
         return bool((parents[self.members(fine)][self.groups[fine]] == parents).all())
 
+    def like_level(self, level: Level) -> Level:
+        """The finest single key whose values recur across the nodes of `level`: items across stores.
+
+        If there is none it is the bottom level, at which a series is like no other.
+        """
+        counts, branch = {}, self.groups[level]
+        for key in set(self.bottom) - set(level):
+            values = self.codes[:, key]
+            a_branch = np.empty(values.max() + 1, np.int64)
+            a_branch[values] = branch
+            if (a_branch[values] != branch).mean() > 0.25:
+                counts[key] = values.max()
+        return (max(sorted(counts), key=counts.__getitem__),) if counts else self.bottom
+
     def node_codes(self, levels: Sequence[Level] | None = None) -> Array:
         """(nodes, keys) codes, with -1 for a key that is summed over."""
         return np.concatenate([
@@ -81,7 +95,7 @@ class Hierarchy:
         member = self.members(self.bottom if of is None else of)
         entries, columns = np.ones(len(member), np.int8), np.arange(len(member))
         blocks = [
-            sparse.csr_array((entries, (self.groups[level][member], columns)))
+            sparse.csr_array((entries, (self.group_by(level)[member], columns)))
             for level in (self.levels if levels is None else levels)
         ]
         return sparse.vstack(blocks, format="csr")

@@ -1,5 +1,8 @@
 """What the two top-down estimators share: everything but their parameters."""
 
+from collections.abc import Callable
+from functools import partial
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,7 +10,7 @@ import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
 from sktime_coherent._adapter.any_forecaster import SeriesModel
-from sktime_coherent._adapter.calendar import extend
+from sktime_coherent._adapter.calendar import extend, seasonal_period
 from sktime_coherent._adapter.forecaster import SampleForecaster
 from sktime_coherent._adapter.panel import Panel
 from sktime_coherent._adapter.parameters import check_choice, check_count, draw_seed
@@ -17,13 +20,18 @@ from sktime_coherent._parallel import one_blas_thread, run_tasks
 from sktime_coherent._summaries import Summary
 from sktime_coherent._typing import Array
 from sktime_coherent.hierarchy.formula import Level, level_name
+from sktime_coherent.hierarchy.structure import Hierarchy
+from sktime_coherent.topdown.covariates import CovariateSpec, choose_covariates, gather_covariates
 from sktime_coherent.topdown.ets import EtsParameters
 from sktime_coherent.topdown.history import since_first_sale
-from sktime_coherent.topdown.lattice import find_unit, smallest_sales
 from sktime_coherent.topdown.nodes import Nodes
-from sktime_coherent.topdown.selection import MAX_UPPER
-from sktime_coherent.topdown.shares import fit_branch
-from sktime_coherent.topdown.splitter import Splitter
+from sktime_coherent.topdown.selection import MAX_UPPER, choose_levels
+from sktime_coherent.topdown.share_data import WINDOW
+from sktime_coherent.topdown.share_effects import ShareEffects
+from sktime_coherent.topdown.share_model import ShareModel, choose_sample, fit_shares
+from sktime_coherent.topdown.shares import Shares
+from sktime_coherent.topdown.splitter import Splitter, as_counts
+from sktime_coherent.topdown.store import ArrayStore, Store
 from sktime_coherent.topdown.upper_draws import draw_branches
 from sktime_coherent.topdown.upper_models import (
     Member,
@@ -47,19 +55,26 @@ class TopDownForecaster(SampleForecaster):
         "regressors": Regressors,
         "ets": EtsParameters,
         "series-model": SeriesModel,
+        "share-model": ShareModel,
+        "share-effects": ShareEffects,
     }
-    _derived = ("_nodes", "_history")
+    _derived = ("_nodes", "_store", "_history")
 
     forecaster: Any
     hierarchy: str | None
     copula: str
-    half_life: float | None
+    shares: str
+    half_life: float
     use_regressors: bool
     sp: int | None
     return_totals: bool
     random_state: Any
     _members: list[Member]
     _fitted_length: int
+    _share_model: ShareModel | None
+    _covariates: list[CovariateSpec]
+    _regressors: Regressors | None
+    _store: Store
 
     def _requested_levels(self, names: list[Any]) -> list[Level] | None:
         """The upper levels that the parameters name, the lowest last; None to choose them."""
@@ -76,27 +91,29 @@ class TopDownForecaster(SampleForecaster):
         check_count("n_samples", self.n_samples)
         if self.sp is not None:
             check_count("sp", self.sp)
-        if self.half_life is not None and not (
-            isinstance(self.half_life, int | float) and self.half_life > 0
-        ):
-            raise ValueError(
-                f"half_life must be None or a positive number of periods, not {self.half_life!r}."
-            )
+        check_choice("shares", self.shares, ["adaptive", "static"])
+        if not (isinstance(self.half_life, Real) and float(self.half_life) > 0):
+            raise ValueError(f"half_life must be a positive number of periods, not {self.half_life!r}.")
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         self._check_parameters()
-        self._seed = draw_seed(self.random_state)
-        self._sales = read_sales(y, self._cutoff)
-        self._regressors = None
+        sales = read_sales(y, self._cutoff)
+        return self._fit_sales(sales, X, partial(ArrayStore, values=sales.bottom.values))
+
+    def _fit_sales(self, sales: Sales, X: pd.DataFrame | None, store: Callable[[Hierarchy], Store]) -> Self:
+        """Fit to `sales`, whose bottom values are read only through the `store`."""
+        self._seed, self._sales, self._regressors = draw_seed(self.random_state), sales, None
         if X is not None and X.shape[1] and self.use_regressors:
-            self._regressors = read_regressors(X, self._sales.bottom.keys, self._cutoff)
-        requested = self._requested_levels(list(self._sales.bottom.keys))
-        self._nodes = Nodes(self._sales, self.hierarchy, requested or [])
-        levels = requested or self._nodes.choose_levels(self._sales)
+            self._regressors = read_regressors(X, sales.bottom.keys, self._cutoff)
+        requested = self._requested_levels(list(sales.bottom.keys))
+        self._nodes = Nodes(sales, self.hierarchy, requested or [])
+        self._store = store(self._nodes.structure)
+        levels = requested or choose_levels(self._nodes.structure, self._store.sums)
         self._levels = levels if self._reconciles() else levels[-1:]
         self.upper_levels_ = [level_name(level, self._nodes.structure.names) for level in self._levels]
         self._take_in()
         self._fit_members()
+        self._fit_shares()
         return self
 
     def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
@@ -110,15 +127,18 @@ class TopDownForecaster(SampleForecaster):
             self._regressors.require(earlier.bottom.calendar, new, earlier.bottom.keys)
         if not self._nodes.describes(self._sales):
             self._nodes = Nodes(self._sales, self.hierarchy, self._levels)
+        self._store = ArrayStore(self._nodes.structure, self._sales.bottom.values)
         self._take_in()
         outgrown = update_params and len(self._history.calendar) >= _REFIT_GROWTH * self._fitted_length
         if outgrown or not upper_keys.equals(self._nodes.upper_keys(self._levels)):
             self._fit_members()
+            self._fit_shares()
         else:
             self._members = [update_member(member, self._upper_data()) for member in self._members]
 
     def _derive(self) -> None:
         self._nodes = Nodes(self._sales, self.hierarchy, self._levels)
+        self._store = ArrayStore(self._nodes.structure, self._sales.bottom.values)
         self._take_in()
 
     def _take_in(self) -> None:
@@ -126,10 +146,10 @@ class TopDownForecaster(SampleForecaster):
         count = len(self._nodes.upper_keys(self._levels))
         if count > MAX_UPPER:
             raise ValueError(
-                f"The upper levels {self.upper_levels_} hold {count:,} series. "
-                f"The limit is {MAX_UPPER:,}. Choose coarser ones: the split takes care of all that lies below."
+                f"The upper levels {self.upper_levels_} hold {count:,} series. The limit is "
+                f"{MAX_UPPER:,}. Choose coarser ones: the split takes care of all that lies below."
             )
-        self._history = self._nodes.upper_history(self._sales, self._levels)
+        self._history = self._nodes.upper_history(self._sales, self._store, self._levels)
 
     def _fit_members(self) -> None:
         horizon = 1 if self._fh is None else int(self._steps(self._fh)[-1])
@@ -156,12 +176,15 @@ class TopDownForecaster(SampleForecaster):
 
     def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
         regressors = self._with_future(X, steps)
+        return self._split(self._draw_branches(steps, regressors), steps, regressors, summary)
+
+    def _draw_branches(self, steps: Array, regressors: Regressors | None) -> Array:
         structure = self._nodes.structure
         summing = structure.summing_matrix(self._nodes.forecast_levels(self._levels), of=self._levels[-1])
         with one_blas_thread():
             base = forecast_members(self._members, self._upper_data(regressors, int(steps[-1])))
             draws = draw_branches(base, summing.toarray(), steps, self.n_samples, self._seed)
-        return self._split(draws, steps, summary)
+        return draws
 
     def _with_future(self, X: pd.DataFrame | None, steps: Array) -> Regressors | None:
         regressors, bottom = self._regressors, self._sales.bottom
@@ -171,22 +194,44 @@ class TopDownForecaster(SampleForecaster):
             regressors.require(bottom.calendar, self._times(steps), bottom.keys)
         return regressors
 
-    def _split(self, draws: Array, steps: Array, summary: Summary) -> Array:
+    def _split(self, draws: Array, steps: Array, regressors: Regressors | None, summary: Summary) -> Array:
         """Summarise all output series, from (branches, steps, samples) draws in the unit of `y`."""
-        values, workers = self._sales.bottom.values, self._workers()
-        unit = find_unit(smallest_sales(values), np.fmax.reduce(values, axis=1))
-        splitter = Splitter(
-            self._nodes.structure, self._levels[-1], self._nodes.output(self.return_totals)[0], self._seed
+        splitter, shares, workers = (
+            self._splitter(),
+            self._shares(regressors, int(steps[-1])),
+            self._workers(),
         )
         laws = run_tasks(
-            lambda members: fit_branch(
-                np.rint(values[members] / unit), self.half_life or 28, self.copula == "plackett"
-            ),
-            splitter.members,
-            workers,
-            "Estimating shares",
+            lambda series: shares.law(series, self._store.take(series)), splitter.members, workers, "Shares"
         )
-        totals = np.rint(np.maximum(draws, 0) / unit)
-        result = splitter.summarise(totals, steps, laws, np.zeros_like(steps), summary, workers)
-        result *= unit**summary.degree
+        totals = as_counts(draws, self._store.unit)
+        result = splitter.summarise(totals, steps, laws, shares.stages(steps), summary, workers)
+        result *= self._store.unit**summary.degree
         return result
+
+    def _splitter(self) -> Splitter:
+        wanted = self._nodes.output(self.return_totals)[0]
+        return Splitter(self._nodes.structure, self._levels[-1], wanted, self._seed)
+
+    def _shares(self, regressors: Regressors | None, horizon: int) -> Shares:
+        bottom, level = self._sales.bottom, self._levels[-1]
+        past, branch_of = bottom.calendar[-WINDOW:], self._nodes.structure.groups[level]
+        covariates = gather_covariates(
+            regressors, self._covariates, bottom.keys, branch_of, extend(past, horizon), len(past)
+        )
+        surroundings = self._store.surroundings(level, covariates)
+        return Shares(surroundings, self._share_model, self.half_life, self.copula == "plackett")
+
+    def _fit_shares(self) -> None:
+        self._share_model, self._covariates = None, []
+        if self.shares == "static" or self._levels[-1] == self._nodes.structure.bottom:
+            return
+        calendar = self._sales.bottom.calendar
+        self._covariates = choose_covariates(self._regressors, calendar[-WINDOW:])
+        surroundings = self._shares(self._regressors, 0).surroundings
+        sample = choose_sample(surroundings.branch_of, surroundings.like_of)
+        if len(sample):
+            data = surroundings.around(sample, self._store.take(sample))
+            with one_blas_thread():
+                period = self.sp or seasonal_period(calendar)
+                self._share_model = fit_shares(data, surroundings.like_of[sample], period)

@@ -31,8 +31,11 @@ class E2ETDForecaster(TopDownForecaster):
         If False, only the lowest upper level is forecast.
     copula : {"plackett", "independent"}
         How the two halves of a branch depend on each other.
-    half_life : float, optional
-        Periods after which a day counts half in the shares.
+    shares : {"adaptive", "static"}
+        Adaptive shares are learned from a backtest on `y`, and change with the horizon, the season and
+        any columns of `X` that differ between series. Static ones are the paper's.
+    half_life : float, default=28
+        For static shares: the age, in periods, at which a sale counts half. Infinity weights all alike.
     use_regressors : bool, default=True
         If False, `X` is ignored.
     sp : int, optional
@@ -69,7 +72,8 @@ class E2ETDForecaster(TopDownForecaster):
         upper: Any = "auto",
         reconcile: bool = True,
         copula: str = "plackett",
-        half_life: float | None = None,
+        shares: str = "adaptive",
+        half_life: float = 28,
         use_regressors: bool = True,
         sp: int | None = None,
         n_samples: int = 1000,
@@ -82,6 +86,7 @@ class E2ETDForecaster(TopDownForecaster):
         self.upper = upper
         self.reconcile = reconcile
         self.copula = copula
+        self.shares = shares
         self.half_life = half_life
         self.use_regressors = use_regressors
         self.sp = sp

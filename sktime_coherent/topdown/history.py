@@ -1,11 +1,12 @@
 """Histories of aggregates, from children that start late or have unknown values."""
 
 import numpy as np
+from numba import njit
 from scipy import sparse
 
 from sktime_coherent._typing import Array
 
-_CHUNK = 1 << 21
+_CHUNK = 1 << 18
 
 
 def first_sale(values: Array) -> Array:
@@ -24,23 +25,50 @@ def sum_known(summing: sparse.csr_array, values: Array) -> Array:
 
     The sum is NaN where less than half of the usual volume is known.
     """
-    columns = summing.tocsc()
-    has_unknown = bool(np.isnan(values.max()))
-    known, usual_known, usual_unknown = np.zeros((3, summing.shape[0], values.shape[1]))
+    return complete_sums(partial_sums(summing, values))
+
+
+def partial_sums(summing: sparse.csr_array, values: Array) -> Array:
+    """(3, nodes, periods) sums of the known values, and of the usual values of the known and the unknown.
+
+    They add up over sets of children.
+    """
+    columns, sums = summing.tocsc(), np.zeros((3, summing.shape[0], values.shape[1]))
+    starts, parents = columns.indptr.astype(np.int64), columns.indices.astype(np.int64)
     step = max(1, _CHUNK // values.shape[1])
     for start in range(0, len(values), step):
-        matrix, part = columns[:, start : start + step], values[start : start + step].astype(float)
-        if has_unknown:
-            unknown = np.isnan(part)
-            on_sale = np.arange(values.shape[1]) >= first_sale(part)[:, None]
-            part[unknown] = 0.0
-            seen = on_sale & ~unknown
-            usual = matrix.multiply(part.sum(axis=1) / np.maximum(seen.sum(axis=1), 1)).tocsr()
-            usual_known += usual @ seen
-            usual_unknown += usual @ (on_sale & unknown)
-        known += matrix @ part
+        _add_children(starts[start:], parents, np.array(values[start : start + step], float, order="C"), sums)
+    return sums
+
+
+def complete_sums(sums: Array) -> Array:
+    """The result of `sum_known`, from the `partial_sums` of all children."""
+    known, usual_known, usual_unknown = sums
     total = known * (1 + usual_unknown / np.where(usual_known > 0, usual_known, 1.0))
     return np.where(usual_unknown > usual_known, np.nan, total)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _add_children(starts: Array, parents: Array, values: Array, sums: Array) -> None:
+    for child in range(len(values)):
+        first = 0
+        while first < values.shape[1] and not values[child, first] > 0:
+            first += 1
+        on_sale, volume, count = values[child, first:], 0.0, 0.0
+        for t in range(len(on_sale)):
+            volume += on_sale[t] if on_sale[t] >= 0 else 0.0
+            count += 1.0 if on_sale[t] >= 0 else 0.0
+        usual = volume / max(count, 1.0)
+        for parent in parents[starts[child] : starts[child + 1]]:
+            known, usual_known, usual_unknown = (
+                sums[0, parent, first:],
+                sums[1, parent, first:],
+                sums[2, parent, first:],
+            )
+            for t in range(len(on_sale)):
+                known[t] += on_sale[t] if on_sale[t] >= 0 else 0.0
+                usual_known[t] += usual if on_sale[t] >= 0 else 0.0
+                usual_unknown[t] += 0.0 if on_sale[t] >= 0 else usual
 
 
 def lengthen(history: Array, summing: sparse.csr_array, given: Array, summed: Array) -> Array:

@@ -21,6 +21,18 @@ from sktime_coherent._typing import Array
 from sktime_coherent.topdown.copula import strip_density
 from sktime_coherent.topdown.marginals import EXACT, MAX_CELLS, tabulate
 
+MEANS, VARIANCES = slice(0, 2), slice(2, 4)
+THETA, PULL, LASTING, COMMON, N_COLUMNS = range(4, 9)
+"""The columns of a node's law. After the moments of A and B and Plackett's θ come:
+
+PULL
+    The part of a total's distance from its mean that is the halves' own doing. The rest scales both alike.
+LASTING
+    The probability that a draw takes the random number of its path, which is the same at every step.
+COMMON
+    The probability that this number is shared with the nodes of the same leaves in other branches.
+"""
+
 _REACH = 6.0
 _NEGLIGIBLE = 1e-9
 _MAX_ROWS = 256
@@ -64,9 +76,7 @@ def split_nodes(
     draws : (rows, n) integer array
     rows : (nodes, 2) integer array
         A node's first row holds its totals and receives half A. Its second row receives half B.
-    laws : (nodes, 7) array
-        Mean of A and of B, variance of A and of B, Plackett θ, and the probabilities that a draw takes the
-        random number of its path, and that of its path in all branches with the same leaves.
+    laws : (nodes, N_COLUMNS) array
     node_keys : (nodes, 2) uint32 array
         Keys of the node itself, and of the nodes with the same leaves in any branch.
     draw_keys : (2, n) uint32 array
@@ -94,7 +104,8 @@ def split_nodes(
         mean, spread = mean_a + mean_b, math.sqrt(variance_a) + math.sqrt(variance_b)
         low = float(math.floor(max(mean - _REACH * spread, 0.0)))
         high = float(math.ceil(mean + _REACH * (spread + max(variance_a / mean_a, variance_b / mean_b))))
-        exact = low == 0.0 and largest <= min(EXACT, high)
+        pull = laws[node, PULL]
+        exact = pull == 1.0 and low == 0.0 and largest <= min(EXACT, high)
         if exact:
             first, last = int(smallest), int(largest)
             for j in range(n):
@@ -102,11 +113,11 @@ def split_nodes(
             for row in range(first, last + 1):
                 knots[row] = row
         else:
-            first, last = _share_rows(a, low, high, 0.25 * spread / mean, row_of, knots)
+            first, last = _share_rows(a, mean, pull, low, high, 0.25 * spread / mean, row_of, knots)
 
         count_a = tabulate(mean_a, variance_a, knots[last], marginals[0], marginals[1], marginals[2])
         count_b = tabulate(mean_b, variance_b, knots[last], marginals[3], marginals[4], marginals[5])
-        _join(marginals, count_a, count_b, laws[node, 4], knots[last], joint)
+        _join(marginals, count_a, count_b, laws[node, THETA], knots[last], joint)
         used = 0
         for row in range(first, last + 1):
             if knots[row] >= 0.0:
@@ -115,7 +126,7 @@ def split_nodes(
                     knots[row], marginals, count_a, count_b, joint, cumulative, starts, used, guide, row
                 )
 
-        _uniforms(node_keys[node], draw_keys, laws[node, 5], laws[node, 6], uniform)
+        _uniforms(node_keys[node], draw_keys, laws[node, LASTING], laws[node, COMMON], uniform)
         _look_up(row_of, uniform, guide, cumulative, cell_of)
         if exact:
             for j in range(n):
@@ -123,12 +134,13 @@ def split_nodes(
                 b[j] = a[j] - part
                 a[j] = part
         else:
-            _rescale(a, b, row_of, cell_of, uniform, knots, cumulative, starts, high, mean_a / mean)
+            reach = mean + (high - mean) / pull
+            _rescale(a, b, row_of, cell_of, uniform, knots, cumulative, starts, reach, mean_a / mean)
 
 
 @compiled
 def _share_rows(
-    totals: Array, low: float, high: float, gap: float, row_of: Array, knots: Array
+    totals: Array, mean: float, pull: float, low: float, high: float, gap: float, row_of: Array, knots: Array
 ) -> tuple[int, int]:
     """Give each total a row, and each row in use its total (-1 if unused). Return the first and last row.
 
@@ -140,9 +152,10 @@ def _share_rows(
     while (stop >> shift) - (start >> shift) > _MAX_ROWS - EXACT - 2:
         shift += 1
     base = np.int32((start >> shift) - EXACT - 1)
-    floor, ceiling = np.float32(low), np.float32(high)
+    floor, ceiling = np.float32(max(low, 1.0 if pull < 1.0 else 0.0)), np.float32(high)
+    slope, offset = np.float32(pull), np.float32((1.0 - pull) * mean + 0.5 if pull < 1.0 else 0.0)
     for j in range(len(totals)):
-        z = np.float32(min(max(np.float32(totals[j]), floor), ceiling))
+        z = np.float32(min(max(offset + slope * np.float32(totals[j]), floor), ceiling))
         row_of[j] = np.int32(z) if z <= EXACT else np.int32((z.view(np.int32) >> shift) - base)
     knots[:] = -1.0
     for j in range(len(totals)):
@@ -235,13 +248,13 @@ def _hash(x: np.uint32) -> np.uint32:
 @compiled
 def _uniforms(node_keys: Array, draw_keys: Array, lasting: float, common: float, out: Array) -> None:
     own_key, common_key = node_keys[0], node_keys[1]
-    below_common, below_lasting = np.uint32(256 * common + 0.5), np.uint32(256 * (common + lasting) + 0.5)
+    below_lasting, below_common = np.uint32(256 * lasting + 0.5), np.uint32(256 * common + 0.5)
     own_draw, path = draw_keys[0], draw_keys[1]
     for j in range(len(out)):
-        own = _hash(np.uint32(own_key ^ own_draw[j]))
-        choice = np.uint32(own & 255)
-        shared = _hash(np.uint32((common_key if choice < below_common else own_key) ^ path[j]))
-        out[j] = np.uint32(shared if choice < below_lasting else own) >> 8
+        once, kept = _hash(np.uint32(own_key ^ own_draw[j])), _hash(np.uint32(own_key ^ path[j]))
+        shared = _hash(np.uint32(common_key ^ path[j]))
+        kept = shared if np.uint32(kept & 255) < below_common else kept
+        out[j] = np.uint32(kept if np.uint32(once & 255) < below_lasting else once) >> 8
 
 
 @compiled

@@ -18,6 +18,11 @@ def smallest_sales(values: Array) -> Array:
     return kept
 
 
+def sizes(values: Array) -> tuple[Array, Array]:
+    """What `find_unit` needs to know of (series, periods) `values`."""
+    return smallest_sales(values), np.fmax.reduce(values, axis=1)
+
+
 def find_unit(smallest: Array, largest: Array) -> float:
     """The step that all sales are multiples of or, if there is none, a step too fine to matter.
 

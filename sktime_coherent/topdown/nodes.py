@@ -13,7 +13,8 @@ from sktime_coherent._typing import Array
 from sktime_coherent.hierarchy.formula import Level, sort_levels
 from sktime_coherent.hierarchy.structure import Hierarchy
 from sktime_coherent.topdown.history import lengthen, sum_known
-from sktime_coherent.topdown.selection import choose_levels, distinct
+from sktime_coherent.topdown.selection import distinct
+from sktime_coherent.topdown.store import Store
 
 
 class Nodes:
@@ -60,10 +61,6 @@ class Nodes:
             self._outputs[all_levels] = nodes[order], keys.iloc[order].reset_index(drop=True)
         return self._outputs[all_levels]
 
-    def choose_levels(self, sales: Sales) -> list[Level]:
-        """The automatic upper levels."""
-        return choose_levels(self.structure, lambda level: self._sum(sales, level))
-
     def forecast_levels(self, levels: Sequence[Level]) -> list[Level]:
         """The upper `levels`, each series once."""
         return distinct(self.structure, levels)
@@ -72,10 +69,10 @@ class Nodes:
         """The keys of the series that are forecast for the upper `levels`."""
         return self.keys(self.forecast_levels(levels))
 
-    def upper_history(self, sales: Sales, levels: Sequence[Level]) -> Panel:
+    def upper_history(self, sales: Sales, store: Store, levels: Sequence[Level]) -> Panel:
         """The history of those series, as far back as their children or any given totals reach."""
         structure, lowest, levels = self.structure, levels[-1], self.forecast_levels(levels)
-        sums = sum_known(structure.summing_matrix(levels, of=lowest), self._sum(sales, lowest))
+        sums = sum_known(structure.summing_matrix(levels, of=lowest), store.sums(lowest))
         history = Panel(self.keys(levels), sales.bottom.calendar, sums)
         if sales.totals is None:
             return history
@@ -92,13 +89,10 @@ class Nodes:
             given = np.full((len(structure.nodes[source]), len(calendar)), np.nan)
             given[self._total_nodes[rows] - structure.nodes[source].start] = totals[rows]
             summed = np.zeros(given.shape)
-            summed[:, -len(history.calendar) :] = self._sum(sales, source)
+            summed[:, -len(history.calendar) :] = store.sums(source)
             for i in targets:
                 longer = lengthen(blocks[i], structure.summing_matrix([levels[i]], of=source), given, summed)
                 changed = (longer > np.nan_to_num(blocks[i])) & ~done[i]
                 blocks[i][changed] = longer[changed]
                 done[i] |= changed
         return Panel(history.keys, calendar, values)
-
-    def _sum(self, sales: Sales, level: Level) -> Array:
-        return sum_known(self.structure.summing_matrix([level]), sales.bottom.values)

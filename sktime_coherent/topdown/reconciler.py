@@ -27,7 +27,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         The model of `level`. By default the built-in one of `E2ETDForecaster`.
     level : str or tuple of str, default="total"
         The keys that the forecast level keeps apart.
-    hierarchy, copula, half_life, use_regressors, sp, n_samples, return_totals, n_jobs, random_state
+    hierarchy, copula, shares, half_life, use_regressors, sp, n_samples, return_totals, n_jobs, random_state
         As for `E2ETDForecaster`.
 
     Examples
@@ -48,7 +48,8 @@ class CopulaTopDownReconciler(TopDownForecaster):
         *,
         hierarchy: str | None = None,
         copula: str = "plackett",
-        half_life: float | None = None,
+        shares: str = "adaptive",
+        half_life: float = 28,
         use_regressors: bool = True,
         sp: int | None = None,
         n_samples: int = 1000,
@@ -60,6 +61,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         self.level = level
         self.hierarchy = hierarchy
         self.copula = copula
+        self.shares = shares
         self.half_life = half_life
         self.use_regressors = use_regressors
         self.sp = sp
@@ -69,7 +71,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         self.random_state = random_state
         super().__init__()
 
-    def disaggregate(self, draws: Any) -> pd.DataFrame:
+    def disaggregate(self, draws: Any, X: pd.DataFrame | None = None) -> pd.DataFrame:
         """Split draws of `level` that were made elsewhere.
 
         Parameters
@@ -83,6 +85,8 @@ class CopulaTopDownReconciler(TopDownForecaster):
               for a single series. Its steps are those of `fh` if they are as many, and else 1, 2, ...
 
             They are clipped at zero and rounded to the unit of the sales: whole numbers for counts.
+        X : pandas.DataFrame, optional
+            The regressors at those times. Needed only if they move the shares.
 
         Returns
         -------
@@ -99,7 +103,10 @@ class CopulaTopDownReconciler(TopDownForecaster):
                 f"draws are missing or infinite for {describe(branches, branch, self._times(steps)[step])}."
             )
         self._check_size(len(steps), values.shape[-1], copies=3)
-        return self._sample_frame(self._split(values, steps, _summaries.all_draws(values.shape[-1])), steps)
+        moves_shares = self._share_model is not None and self._share_model.effects.covariates.any()
+        regressors = self._with_future(self._check_X(X)[0], steps) if moves_shares else self._regressors
+        split = self._split(values, steps, regressors, _summaries.all_draws(values.shape[-1]))
+        return self._sample_frame(split, steps)
 
     def _read_array(self, draws: Any, branches: pd.DataFrame) -> tuple[Array, Array]:
         values = np.asarray(draws, float)

@@ -48,8 +48,7 @@ class Splitter:
         branch_of = hierarchy.groups[level]
         self.parents = np.array(across, np.int64).reshape(len(across), len(branch_of)).T
         self.members = np.split(np.argsort(branch_of, kind="stable"), np.cumsum(np.bincount(branch_of))[:-1])
-        self.like = hierarchy.group_by(tuple(key for key in hierarchy.bottom if key not in level))
-        """Numbers the bottom series by their other keys: one item has one number in all stores."""
+        self.like = hierarchy.group_by(hierarchy.like_level(level))
 
     def summarise(
         self,
@@ -62,9 +61,8 @@ class Splitter:
     ) -> Array:
         """(wanted nodes, steps, summary.width) from the (branches, steps, samples) integer draws `totals`.
 
-        Steps with the same number in `stages` are split by the same laws.
+        Each step is split by the laws of the step that `stages` gives for it.
         """
-        totals = as_counts(totals)
         result = np.empty((self.n_rows, len(steps), summary.width))
 
         def emit(nodes: Array, positions: Array, draws: Array) -> None:
@@ -149,8 +147,9 @@ class Splitter:
         return max(1, min(worthwhile, int(np.ceil(2 * (workers - 1) * leaves / len(self.like)))))
 
 
-def as_counts(totals: Array) -> Array:
-    """Whole `totals` in the narrowest integers that hold their sum."""
+def as_counts(draws: Array, unit: float) -> Array:
+    """`draws` as non-negative multiples of `unit`, in the narrowest integers that hold their sum."""
+    totals = np.rint(np.maximum(draws, 0) / unit)
     return totals.astype(np.int32 if totals.sum(axis=0).max() < 2**31 else np.int64)
 
 

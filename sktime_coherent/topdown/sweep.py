@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from sktime_coherent._typing import Array
-from sktime_coherent.topdown.kernel import split_nodes, workspace
+from sktime_coherent.topdown.kernel import MEANS, PULL, VARIANCES, split_nodes, workspace
 from sktime_coherent.topdown.shares import BranchLaw
 from sktime_coherent.topdown.tree import halve
 
@@ -71,7 +71,8 @@ def split(
     the next is asked for.
     """
     nodes = halve(len(leaf_keys))
-    node_keys = leaf_keys[nodes[:, 1]]
+    # With its size in the key, a node never shares its random numbers with a node below it.
+    node_keys = leaf_keys[nodes[:, 1]] + ((nodes[:, 2:] - nodes[:, :1]) * 0x9E3779B9).astype(np.uint32)
     twig = np.empty((min(len(leaf_keys), max(1, _TWIG_VALUES // len(totals))), len(totals)), totals.dtype)
     pending = [(0, 0, len(leaf_keys), totals)]
     while pending:
@@ -123,8 +124,8 @@ def _scales(laws: Array, totals: Array) -> Array:
     """
     if len(laws) == 0:
         return np.ones(len(totals))
-    usual, forecast = laws[0, :2].sum(), totals.mean(axis=1)
-    spread = np.sqrt(np.maximum(laws[0, 2:4], laws[0, :2])).sum()
+    usual, forecast = laws[0, MEANS].sum(), totals.mean(axis=1)
+    spread = np.sqrt(np.maximum(laws[0, VARIANCES], laws[0, MEANS])).sum() / laws[0, PULL]
     octaves = np.rint(4 * np.log2(np.maximum(forecast, 1e-3) / usual)) / 4
     return np.where(np.abs(forecast - usual) > 1.5 * spread, 2**octaves, 1.0)
 
@@ -132,8 +133,8 @@ def _scales(laws: Array, totals: Array) -> Array:
 def _rescaled(laws: Array, scale: float) -> Array:
     """Multiply each marginal's rate by `scale`: the variance beyond the Poisson's goes with its square."""
     scaled = laws.copy()
-    scaled[:, :2] *= scale
-    scaled[:, 2:4] = scaled[:, :2] + scale**2 * np.maximum(laws[:, 2:4] - laws[:, :2], 0)
+    scaled[:, MEANS] *= scale
+    scaled[:, VARIANCES] = scaled[:, MEANS] + scale**2 * np.maximum(laws[:, VARIANCES] - laws[:, MEANS], 0)
     return scaled
 
 

@@ -1,0 +1,76 @@
+"""The few things that the top-down estimators ask of the bottom series' history."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from sktime_coherent._typing import Array
+from sktime_coherent.hierarchy.formula import Level
+from sktime_coherent.hierarchy.structure import Hierarchy
+from sktime_coherent.topdown.history import complete_sums, partial_sums
+from sktime_coherent.topdown.lattice import find_unit, sizes
+from sktime_coherent.topdown.share_data import WINDOW, Covariates, Surroundings
+
+
+class Store(ABC):
+    """The (series, periods) history of the bottom series of `hierarchy`, wherever it lies."""
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        self.hierarchy = hierarchy
+        self._sums: dict[Level, Array] = {}
+
+    def sums(self, level: Level) -> Array:
+        """The history of each node of `level`."""
+        if level not in self._sums:
+            self._sums[level] = complete_sums(self._partial_sums(self.hierarchy.summing_matrix([level])))
+        return self._sums[level]
+
+    @cached_property
+    def unit(self) -> float:
+        """The step in which demand is counted."""
+        return find_unit(*self._sizes())
+
+    def surroundings(self, level: Level, covariates: Covariates) -> Surroundings:
+        """What the series are compared with, if the nodes of `level` are the branches."""
+        hierarchy, totals = self.hierarchy, self.sums(level)[:, -WINDOW:]
+        like_sales = like_totals = None
+        like = hierarchy.like_level(level)
+        if like != hierarchy.bottom:
+            like_sales = self.sums(like)[:, -WINDOW:]
+            branches = hierarchy.summing_matrix([level]).T.astype(float)
+            like_totals = hierarchy.summing_matrix([like]) @ branches @ totals
+        like_of = hierarchy.group_by(like)
+        return Surroundings(
+            self.unit, hierarchy.groups[level], totals, like_of, like_sales, like_totals, covariates
+        )
+
+    @abstractmethod
+    def take(self, series: Array) -> Array:
+        """The history of some series, which ascend."""
+
+    @abstractmethod
+    def _partial_sums(self, summing: sparse.csr_array) -> Array:
+        """As `partial_sums`."""
+
+    @abstractmethod
+    def _sizes(self) -> tuple[Array, Array]:
+        """As `sizes`."""
+
+
+class ArrayStore(Store):
+    """A history in memory."""
+
+    def __init__(self, hierarchy: Hierarchy, values: Array) -> None:
+        super().__init__(hierarchy)
+        self._values = values
+
+    def take(self, series: Array) -> Array:
+        return np.take(self._values, series, axis=0)
+
+    def _partial_sums(self, summing: sparse.csr_array) -> Array:
+        return partial_sums(summing, self._values)
+
+    def _sizes(self) -> tuple[Array, Array]:
+        return sizes(self._values)
