@@ -10,7 +10,7 @@ from sktime_coherent._adapter.frames import bottom_mask
 from sktime_coherent._adapter.panel import Panel, Rows, read_rows
 from sktime_coherent._typing import Array
 
-_RETURNS_IN_ANY_UPDATE = 20
+RETURNS_IN_ANY_UPDATE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Sales:
 def read_sales(y: pd.DataFrame, cutoff: pd.Index, earlier: Sales | None = None) -> Sales:
     """Read `y` over the `earlier` history, up to the `cutoff`. Returns count as no demand."""
     rows = read_rows(y.index, like=cutoff)
-    values = demand(rows, y.iloc[:, 0], tolerated=0 if earlier is None else _RETURNS_IN_ANY_UPDATE)
+    values = demand(rows, y.iloc[:, 0], tolerated=0 if earlier is None else RETURNS_IN_ANY_UPDATE)
     is_bottom = bottom_mask(rows.keys)
 
     def part(chosen: Array, fill: float, old: Panel | None) -> Panel | None:
