@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from sktime.forecasting.base import BaseForecaster
 
 from sktime_coherent._typing import Array
-from sktime_coherent.topdown.base_forecast import BaseForecast
+from sktime_coherent.topdown.base_forecast import BaseForecast, step_correlation
 
 _BACKTEST_FOLDS = 4
 _MIN_BACKTEST_STEPS = 14
@@ -107,7 +107,8 @@ class SeriesModel:
         filled = pd.Series(y.to_numpy(float)).interpolate(limit_direction="both").fillna(0.0)
         self._y = pd.Series(filled.to_numpy(), index=_without_time_zone(y.index), name="y")
         self._X = None if X is None or X.shape[1] == 0 else X.set_axis(self._y.index)
-        self.residuals = np.where(self._known, _autoregression_errors(self._y.to_numpy(), self._X), np.nan)
+        design = np.zeros((len(y), 0)) if X is None else X.to_numpy(float)
+        self.residuals = np.where(self._known, autoregression_errors(self._y.to_numpy(), design), np.nan)
         self._fitted, self._shift = None, 0.0
         if self._y.nunique() <= 1:
             return self
@@ -190,23 +191,7 @@ def base_forecast(
     residuals = np.full((len(models), length), np.nan)
     for row, model in zip(residuals, models, strict=True):
         row[length - len(model.residuals) :] = model.residuals
-    return BaseForecast(mean, sd, residuals, _step_correlation(sd))
-
-
-def _step_correlation(sd: Array) -> Array:
-    """Correlation between steps, read from how `sd` typically grows.
-
-    If the error at step h is the sum of psi_j e_(h-j) over j < h, its variance rises by psi_(h-1)^2.
-    """
-    variance = sd[(sd > 0).all(axis=1)] ** 2
-    if len(variance) == 0:
-        return np.eye(sd.shape[1])
-    typical = np.median(variance / variance.mean(axis=1, keepdims=True), axis=0)
-    rising = np.minimum.accumulate(typical[::-1])[::-1]  # seasonal peaks are not growth
-    psi = np.sqrt(np.diff(rising, prepend=0.0))
-    steps = np.arange(len(psi))
-    loadings = np.tril(psi[steps[:, None] - steps]) / np.sqrt(rising)[:, None]
-    return loadings @ loadings.T
+    return BaseForecast(mean, sd, residuals, step_correlation(sd))
 
 
 def _fit(forecaster: BaseForecaster, y: pd.Series, X: pd.DataFrame | None, steps: int) -> BaseForecaster:
@@ -302,7 +287,7 @@ def _fit_error_growth(errors: Array, known: Array) -> tuple[float, float]:
     return float(np.sqrt((shock_variance[best] + direct) / 2)), float(grid[best])
 
 
-def _autoregression_errors(y: Array, X: pd.DataFrame | None) -> Array:
+def autoregression_errors(y: Array, X: Array) -> Array:
     """Least-squares errors of `y` on its lags, and on `X` if the history is long enough for that."""
     errors = np.full(len(y), np.nan)
     if len(y) < 2:
@@ -310,8 +295,8 @@ def _autoregression_errors(y: Array, X: pd.DataFrame | None) -> Array:
     lags = min(_RESIDUAL_LAGS, len(y) // 6)
     windows = np.lib.stride_tricks.sliding_window_view(y - y[0], lags + 1)
     design = windows[:, :-1]
-    if X is not None and len(windows) >= 3 * (lags + X.shape[1]):
-        design = np.hstack([design, np.nan_to_num(X.to_numpy(float)[lags:])])
+    if len(windows) >= 3 * (lags + X.shape[1]):
+        design = np.hstack([design, np.nan_to_num(X[lags:])])
     design, target = design - design.mean(axis=0), windows[:, -1] - windows[:, -1].mean()
     norms = np.linalg.norm(design, axis=0)
     design = design[:, norms > 0] / norms[norms > 0]

@@ -21,6 +21,8 @@ from sktime_coherent._summaries import Summary
 from sktime_coherent._typing import Array
 from sktime_coherent.hierarchy.formula import Level, level_name
 from sktime_coherent.hierarchy.structure import Hierarchy
+from sktime_coherent.topdown.auto import AutoParameters
+from sktime_coherent.topdown.auto_design import Terms
 from sktime_coherent.topdown.covariates import CovariateSpec, choose_covariates, gather_covariates
 from sktime_coherent.topdown.ets import EtsParameters
 from sktime_coherent.topdown.history import since_first_sale
@@ -53,6 +55,8 @@ class TopDownForecaster(SampleForecaster):
         "panel": Panel,
         "sales": Sales,
         "regressors": Regressors,
+        "auto": AutoParameters,
+        "auto-terms": Terms,
         "ets": EtsParameters,
         "series-model": SeriesModel,
         "share-model": ShareModel,

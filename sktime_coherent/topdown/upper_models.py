@@ -8,16 +8,19 @@ import pandas as pd
 from sktime.forecasting.base import BaseForecaster
 
 from sktime_coherent._adapter.any_forecaster import SeriesModel, base_forecast
-from sktime_coherent._adapter.calendar import seasonal_period
-from sktime_coherent._parallel import progress, run_tasks
+from sktime_coherent._adapter.calendar import as_dates, seasonal_period
+from sktime_coherent._adapter.chronos import forecast_chronos, is_chronos, load_pipeline
+from sktime_coherent._parallel import one_blas_thread, progress, run_tasks
 from sktime_coherent._typing import Array
+from sktime_coherent.topdown.auto import AutoParameters, fit_auto, forecast_auto
 from sktime_coherent.topdown.base_forecast import BaseForecast
 from sktime_coherent.topdown.ets import EtsParameters, fit_ets, forecast_ets
 
-BUILT_IN = ("ets",)
+BUILT_IN = ("auto", "ets")
 _CHUNK = 40
 
-Member = EtsParameters | list[SeriesModel]
+Member = AutoParameters | EtsParameters | list[SeriesModel] | BaseForecaster
+"""A fitted member. Chronos-2 learns nothing, so that forecaster stands for itself."""
 
 
 class UpperData(NamedTuple):
@@ -35,6 +38,11 @@ class UpperData(NamedTuple):
         """History, past regressors and future regressors of some series."""
         design, past = self.design[rows if len(self.design) > 1 else slice(1)], self.history.shape[1]
         return self.history[rows], design[:, :past], design[:, past:]
+
+    def dates(self) -> Array | None:
+        """The calendar in local time, or None if it is made of integers."""
+        dates = as_dates(self.calendar)
+        return None if dates is None else dates.to_numpy()
 
     def frames(self, row: int) -> tuple[pd.Series, pd.DataFrame | None, pd.DataFrame | None]:
         """The same for one series, from its start, as sktime takes them."""
@@ -66,15 +74,21 @@ def fit_member(
 ) -> Member:
     """Fit one member to every upper series."""
     if isinstance(spec, BaseForecaster):
+        if is_chronos(spec):
+            load_pipeline(spec)
+            return spec.clone()
         fits = (joblib.delayed(SeriesModel(spec).fit)(*data.frames(row)[:2], horizon) for row in _rows(data))
         return _in_processes(fits, len(data.history))
     period = sp or seasonal_period(data.calendar)
+    if spec == "auto":
+        with one_blas_thread():
+            return fit_auto(data.history, data.design, data.dates(), period)
     parts = run_tasks(lambda rows: fit_ets(*data.arrays(rows)[:2], period), _chunks(data), workers, "Fitting")
     return EtsParameters(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def update_member(member: Member, data: UpperData) -> Member:
-    """Take in a longer history. The built-in model has no state: it filters the history when it forecasts."""
+    """Take in a longer history. Only models of single series have a state: the rest read it to forecast."""
     if not isinstance(member, list):
         return member
     updates = (joblib.delayed(member[row].update)(*data.frames(row)[:2]) for row in _rows(data))
@@ -82,17 +96,30 @@ def update_member(member: Member, data: UpperData) -> Member:
 
 
 def forecast_members(members: list[Member], data: UpperData) -> BaseForecast:
-    """The members' mean forecast, over the future part of the calendar."""
-    horizon = len(data.calendar) - data.history.shape[1]
-    forecasts = [
-        base_forecast(member, [data.frames(row)[2] for row in _rows(data)], horizon)
-        if isinstance(member, list)
-        else forecast_ets(member, *data.arrays(slice(None)), horizon)
-        for member in members
-    ]
+    """The members' mean forecast, over the future part of the calendar.
+
+    If a member is calibrated on a backtest, its spread is kept, and widened by its distance from the
+    mean. Otherwise the members' spreads are averaged.
+    """
+    forecasts = [_forecast(member, data) for member in members]
+    mean = np.mean([forecast.mean for forecast in forecasts], axis=0)
+    for forecast in forecasts:
+        if forecast.tail is not None:
+            return forecast._replace(mean=mean, sd=np.hypot(forecast.sd, mean - forecast.mean))
     length = min(forecast.residuals.shape[1] for forecast in forecasts)
-    aligned = [f._replace(residuals=f.residuals[:, f.residuals.shape[1] - length :]) for f in forecasts]
-    return BaseForecast(*(np.mean(field, axis=0) for field in zip(*aligned, strict=True)))
+    parts = [(f.sd, f.residuals[:, f.residuals.shape[1] - length :], f.step_correlation) for f in forecasts]
+    return BaseForecast(mean, *(np.mean(field, axis=0) for field in zip(*parts, strict=True)))
+
+
+def _forecast(member: Member, data: UpperData) -> BaseForecast:
+    horizon = len(data.calendar) - data.history.shape[1]
+    if isinstance(member, AutoParameters):
+        return forecast_auto(member, data.history, data.design, data.dates())
+    if isinstance(member, EtsParameters):
+        return forecast_ets(member, *data.arrays(slice(None)), horizon)
+    if isinstance(member, list):
+        return base_forecast(member, [data.frames(row)[2] for row in _rows(data)], horizon)
+    return forecast_chronos(member, data.history, data.design)
 
 
 def _rows(data: UpperData) -> range:
