@@ -2,7 +2,17 @@
 
 from sktime_coherent._adapter.frames import from_table
 from sktime_coherent.hierarchy import aggregate, summing_matrix
+from sktime_coherent.temporal.forecaster import TemporalCoherentCombiner
+from sktime_coherent.temporal.regressor import CoherentCombinationRegressor
 from sktime_coherent.topdown.forecaster import E2ETDForecaster
 from sktime_coherent.topdown.reconciler import CopulaTopDownReconciler
 
-__all__ = ["CopulaTopDownReconciler", "E2ETDForecaster", "aggregate", "from_table", "summing_matrix"]
+__all__ = [
+    "CoherentCombinationRegressor",
+    "CopulaTopDownReconciler",
+    "E2ETDForecaster",
+    "TemporalCoherentCombiner",
+    "aggregate",
+    "from_table",
+    "summing_matrix",
+]

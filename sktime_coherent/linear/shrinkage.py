@@ -8,6 +8,71 @@ from sktime_coherent._typing import Array
 _LEAST_SHRINKAGE = 1e-4
 
 
+def sample_covariance(errors: Array) -> Array:
+    """C = E'E / n for (..., n, p) errors, which are not demeaned."""
+    errors = np.asarray(errors, float)
+    return errors.swapaxes(-1, -2) @ errors / max(errors.shape[-2], 1)
+
+
+def ledoit_wolf(errors: Array) -> Array:
+    """Shrink the mean cross-products of errors towards a multiple of the identity.
+
+    With C = E'E / n, F = tr(C) / p I and pi_ij = mean(e_i^2 e_j^2) - c_ij^2, the result is
+    (1 - lambda) C + lambda F, where lambda = sum pi_ij / (n |C - F|^2), clipped to [0, 1].
+
+    Parameters
+    ----------
+    errors : (..., n, p) array
+        Finite, and not demeaned. With fewer than two rows lambda is 1.
+
+    Returns
+    -------
+    covariance : (..., p, p) array
+    """
+    covariance = sample_covariance(errors)
+    p = covariance.shape[-1]
+    target = np.trace(covariance, axis1=-2, axis2=-1)[..., None, None] / p * np.eye(p)
+    noise = _fourth_moment(np.square(errors, dtype=float)) - _squared_norm(covariance)
+    return _towards(covariance, target, noise, errors.shape[-2])
+
+
+def constant_correlation(errors: Array) -> Array:
+    """Shrink the correlations of errors towards their mean r, and keep the variances.
+
+    With C, F and pi as in `ledoit_wolf`, lambda = (sum pi_ij - rho) / (n |C - F|^2), where
+    rho = sum pi_ii + r sum_{i != j} sqrt(c_jj / c_ii) (mean(e_i^3 e_j) - c_ii c_ij).
+
+    Parameters
+    ----------
+    errors : (..., n, p) array
+        Finite, and not demeaned. With fewer than two rows lambda is 1.
+
+    Returns
+    -------
+    covariance : (..., p, p) array
+    """
+    errors = np.asarray(errors, float)
+    n, p = errors.shape[-2:]
+    covariance = sample_covariance(errors)
+    variance = np.diagonal(covariance, axis1=-2, axis2=-1)[..., None]
+    sd = np.sqrt(variance)
+    inverse = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)
+    varying = np.count_nonzero(sd, axis=(-2, -1))
+    mean = ((inverse * (covariance @ inverse)).sum(axis=(-2, -1)) - varying) / np.maximum(
+        varying * (varying - 1), 1
+    )
+    target = mean[..., None, None] * sd * sd.swapaxes(-1, -2)
+    target[..., range(p), range(p)] = variance[..., 0]
+
+    # Each double sum factors into sums over one index, so that no second p x p product is needed.
+    squares = errors * errors
+    own = np.einsum("...ij,...ij->...", squares, squares) / max(n, 1) - _squared_norm(variance)
+    cubes = ((squares * errors) @ inverse * (errors @ sd)).sum(axis=(-2, -1)) / max(n, 1)
+    shared = cubes - (sd * (covariance @ sd)).sum(axis=(-2, -1)) - own
+    noise = _fourth_moment(squares) - _squared_norm(covariance) - own - mean * shared
+    return _towards(covariance, target, noise, n)
+
+
 def schafer_strimmer(errors: Array) -> Array:
     """Shrink the mean cross-products of errors towards their diagonal.
 
@@ -68,3 +133,19 @@ def shrunk_correlation(residuals: Array) -> Array:
     correlation = (1 - _LEAST_SHRINKAGE) * covariance / np.outer(sd, sd)
     np.fill_diagonal(correlation, 1)
     return correlation
+
+
+def _squared_norm(matrices: Array) -> Array:
+    return np.einsum("...ij,...ij->...", matrices, matrices)
+
+
+def _fourth_moment(squares: Array) -> Array:
+    """The sum over i and j of mean(e_i^2 e_j^2)."""
+    return _squared_norm(squares @ np.ones((squares.shape[-1], 1))) / max(squares.shape[-2], 1)
+
+
+def _towards(covariance: Array, target: Array, noise: Array, n: int) -> Array:
+    gap = target - covariance
+    distance = n * _squared_norm(gap)
+    intensity = np.divide(noise, distance, out=np.ones_like(distance), where=(distance > 0) & (n > 1))
+    return covariance + np.clip(intensity, 0, 1)[..., None, None] * gap

@@ -1,0 +1,1 @@
+"""Temporal hierarchies: forecasts from several experts and time scales, combined into coherent ones."""

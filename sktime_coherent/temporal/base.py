@@ -1,0 +1,192 @@
+"""How the temporal forecaster fits, updates and draws, series by series."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from sktime.forecasting.base import ForecastingHorizon
+
+from sktime_coherent._adapter.forecaster import SampleForecaster
+from sktime_coherent._adapter.panel import Panel, match_keys, read_rows
+from sktime_coherent._adapter.parameters import check_count, draw_seed
+from sktime_coherent._adapter.regressors import Regressors, read_regressors
+from sktime_coherent._parallel import run_tasks
+from sktime_coherent._summaries import MEAN, Summary
+from sktime_coherent._typing import Array
+from sktime_coherent.temporal import record
+from sktime_coherent.temporal.blocks import Layout, resolve_levels
+from sktime_coherent.temporal.cycles import Cycles
+from sktime_coherent.temporal.experts import BUILT_IN, Expert
+from sktime_coherent.temporal.history import History
+from sktime_coherent.temporal.inputs import Column, Inputs
+from sktime_coherent.temporal.named_experts import NamedExperts, read_experts
+from sktime_coherent.temporal.record import Record, Setup
+from sktime_coherent.temporal.sktime_expert import SktimeExpert, by_level
+from sktime_coherent.temporal.tables import read_method
+
+Result = TypeVar("Result")
+_SKTIME_BACKTEST = 60  # cycles: each takes a fit of every such expert at every level
+
+
+class SeriesState(NamedTuple):
+    """What is kept of one series, beside its data."""
+
+    columns: list[Column]
+    record: Record
+
+
+class TemporalForecaster(NamedExperts, SampleForecaster):
+    """Keeps a `Record` for each series."""
+
+    _tags: ClassVar[dict[str, Any]] = {"capability:exogenous": True, "capability:categorical_in_X": True}
+    _stored_types: ClassVar[dict[str, type]] = {
+        "panel": Panel,
+        "regressors": Regressors,
+        "cycles": Cycles,
+        "record": Record,
+        "series": SeriesState,
+    }
+    _derived = ("_experts", "_longer")
+
+    sp: int | None
+    levels: Any
+    aggregation: str
+    window: int
+    backtest: int | None
+    random_state: Any
+    _series: list[SeriesState]
+
+    def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
+        read_method(self)
+        for name in ("sp", "backtest"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        check_count("window", self.window)
+        check_count("n_samples", self.n_samples)
+        self._seed = draw_seed(self.random_state)
+        self._cycles = Cycles.of(self._cutoff, self.sp)
+        self.sp_, self.levels_ = self._cycles.period, resolve_levels(self._cycles.period, self.levels)
+        self._derive()
+        self._panel = self._read(y, None)
+        self._regressors = None
+        if X is not None and X.shape[1]:
+            self._regressors = read_regressors(X, self._panel.keys, self._cutoff)
+        inputs, leads = Inputs(self._panel, self._regressors, self._cycles), self._usual_leads()
+        self._series = self._each(lambda series: self._start(inputs, series, leads), "Backtesting")
+        return self
+
+    def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
+        earlier, states, longer = self._panel, self._series, self._longer
+        self._panel, self._longer = self._read(y, earlier), {}
+        self._regressors = self._with(X)
+        inputs, leads = Inputs(self._panel, self._regressors, self._cycles), self._usual_leads()
+        before = match_keys(self._panel.keys, earlier.keys)
+        n_old = self._panel.calendar.get_loc(earlier.calendar[-1]) + 1
+
+        def learn(series: int) -> SeriesState:
+            inputs.require(series, np.flatnonzero(~np.isnan(self._panel.values[series, n_old:])) + n_old)
+            if before[series] < 0:
+                return self._start(inputs, series, leads)
+            columns, known = states[before[series]]
+            known, history = longer.get(before[series], known), inputs.history(series, columns)
+            if history.first != known.first:
+                return self._start(inputs, series, leads)
+            setup = self._setup(inputs, columns)
+            return SeriesState(columns, record.advance(known, setup, history, update_params))
+
+        self._series = self._each(learn, "Updating")
+
+    def _derive(self) -> None:
+        experts = read_experts(self.forecasters, self.get_param_names())
+        self._experts = {
+            name: expert if isinstance(expert, str) else by_level(expert, self.levels_)
+            for name, expert in experts.items()
+        }
+        if not any(isinstance(expert, str) or 1 in expert for expert in self._experts.values()):
+            raise ValueError("At least one expert must forecast the single periods, the block length 1.")
+        self._longer: dict[int, Record] = {}
+        """Records for a longer horizon than that of `fit`, which a prediction had to backtest."""
+
+    def _read(self, y: pd.DataFrame, earlier: Panel | None) -> Panel:
+        rows = read_rows(y.index, like=self._cutoff)
+        return rows.panel(rows.numbers(y.iloc[:, 0]), np.nan, earlier)
+
+    def _with(self, X: pd.DataFrame | None) -> Regressors | None:
+        if self._regressors is None or X is None:
+            return self._regressors
+        return read_regressors(X, self._panel.keys, self._cutoff, self._regressors)
+
+    def _each(self, work: Callable[[int], Result], label: str) -> list[Result]:
+        return run_tasks(work, range(len(self._panel.keys)), self._workers(), label)
+
+    def _setup(self, inputs: Inputs, columns: list[Column]) -> Setup:
+        experts: list[Expert] = [
+            BUILT_IN[expert]
+            if isinstance(expert, str)
+            else SktimeExpert(name, expert, self._cycles, self.aggregation, inputs.names(columns))
+            for name, expert in self._experts.items()
+        ]
+        return Setup(
+            experts, Layout.of(self.sp_, self.levels_), self._layout(), read_method(self), self.window
+        )
+
+    def _layout(self) -> Layout:
+        return Layout.of(self.sp_, self.levels_, len(self._experts))
+
+    def _start(self, inputs: Inputs, series: int, leads: int) -> SeriesState:
+        built_in = all(isinstance(expert, str) for expert in self._experts.values())
+        n_cycles = min(self.backtest or (self.window if built_in else _SKTIME_BACKTEST), self.window)
+        columns = inputs.columns(series)
+        history = inputs.history(series, columns)
+        return SeriesState(columns, record.start(self._setup(inputs, columns), history, leads, n_cycles))
+
+    def _usual_leads(self) -> int:
+        steps = [0] if self._fh is None else self._steps(self._fh)
+        return int(self._cells(self._times(np.arange(1, max(steps[-1], 1) + 1))).max()) // self.sp_ + 1
+
+    def _current_cycle(self) -> int:
+        return self._cycles.elapsed(self._cutoff) // self.sp_
+
+    def _cells(self, calendar: pd.Index) -> Array:
+        """The periods of regular stamps, counted from the start of the cycle in progress."""
+        return self._cycles.number(calendar) - self._current_cycle() * self.sp_
+
+    def _step_cells(self, steps: Array) -> Array:
+        return self._cells(self._times(np.arange(1, steps[-1] + 1)))[steps - 1]
+
+    def _ahead(
+        self, work: Callable[[Record, Setup, History], Result], steps: Array, X: pd.DataFrame | None
+    ) -> list[Result]:
+        """Call `work` for each series, ready to forecast the `steps`, at which `X` must be known."""
+        leads = int(self._step_cells(steps).max()) // self.sp_ + 1
+        inputs = Inputs(self._panel, self._with(X), self._cycles, leads)
+
+        def one(series: int) -> Result:
+            inputs.require(series, len(self._panel.calendar) - 1 + steps)
+            columns, known = self._series[series]
+            setup, history = self._setup(inputs, columns), inputs.history(series, columns)
+            if leads > known.leads:
+                known = record.lengthen(self._longer.get(series, known), setup, history, leads)
+                self._longer[series] = known
+            return work(known, setup, history)
+
+        return self._each(one, "Forecasting")
+
+    def _draws(
+        self, cells: Array, steps: Array, X: pd.DataFrame | None, summary: Summary, blocks: Any = None
+    ) -> Array:
+        """(series, cells, summary.width), or the same for the sparse matrix `blocks` times the cells."""
+        n_samples = 1 if summary is MEAN else self.n_samples
+
+        def summarise(known: Record, setup: Setup, history: History) -> Array:
+            draws = record.forecast(known, setup, history, cells, n_samples, self._seed)
+            return summary.reduce(draws if blocks is None else blocks @ draws)
+
+        return np.array(self._ahead(summarise, steps, X))
+
+    def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
+        return self._draws(self._step_cells(steps), steps, X, summary)
+
+    def _output_keys(self) -> pd.DataFrame:
+        return self._panel.keys
