@@ -2,5 +2,6 @@
 
 from sktime_coherent.datasets.prices import PriceData, make_prices
 from sktime_coherent.datasets.retail import RetailData, make_retail
+from sktime_coherent.datasets.stockouts import StockoutData, make_stockouts
 
-__all__ = ["PriceData", "RetailData", "make_prices", "make_retail"]
+__all__ = ["PriceData", "RetailData", "StockoutData", "make_prices", "make_retail", "make_stockouts"]

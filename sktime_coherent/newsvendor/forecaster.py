@@ -1,0 +1,258 @@
+"""ICGPSNewsvendor: orders and demand forecasts from sales that stock-outs have censored."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sktime.forecasting.base import ForecastingHorizon
+
+from sktime_coherent._adapter.forecaster import SampleForecaster
+from sktime_coherent._adapter.frames import long_index
+from sktime_coherent._adapter.panel import read_rows
+from sktime_coherent._adapter.parameters import check_choice, check_count, draw_seed
+from sktime_coherent._adapter.per_series import per_series
+from sktime_coherent._summaries import Summary
+from sktime_coherent._typing import Array
+from sktime_coherent.newsvendor import bank
+from sktime_coherent.newsvendor.completion import complete
+from sktime_coherent.newsvendor.context import Context
+from sktime_coherent.newsvendor.ledger import Ledger
+from sktime_coherent.newsvendor.model import DemandFlow
+from sktime_coherent.newsvendor.options import STORED_TYPES, read_columns, read_reading
+from sktime_coherent.newsvendor.policies import learning_floor, path_orders
+from sktime_coherent.newsvendor.predictive import Engine, Outlook
+
+
+class ICGPSNewsvendor(SampleForecaster):
+    """Order perishable stock from sales that stock-outs have censored.
+
+    A pre-trained conditional flow turns each series' history of sales and stock-outs into the law of its
+    demand (in-context generative posterior sampling, arXiv 2605.14840). `predict` gives the order for each
+    period. The other predict methods describe demand, not sales. `fit` and `update` take no gradient step.
+
+    Parameters
+    ----------
+    underage_cost, overage_cost : float, pandas.Series or dict, default 9 and 1
+        The cost of a unit short, and of a unit left over. A Series is indexed by some or all of the keys.
+        The service level is ``underage / (underage + overage)``.
+    stockout : str or None, default "stockout"
+        The column of `X` that flags sold-out periods. A missing flag means not sold out. Nothing is
+        censored if this or `X` is None. Flags after the last period of `y` are never read.
+    stock : str, optional
+        A column of `X` with the stock that was on offer, read in place of the flags.
+    strict : bool, default False
+        Whether a flag means demand > sales, as in the paper, and not demand >= sales.
+    covariates : "auto", list or None, default "auto"
+        Columns of `X` that are known in advance, such as promotions. "auto" takes all other columns.
+    policy : {"myopic", "path"}, default "myopic"
+        "myopic" orders the service-level quantile of the period's own demand. "path" is the paper's: it
+        draws one path of past and future demand that agrees with every stock-out, and orders its quantile.
+        Under both, an unlikely run of stock-outs lifts the order above what that run sold.
+    lookahead : int, default 100
+        The future periods on the path of ``policy="path"``.
+    max_order : float, pandas.Series or dict, optional
+        A cap on each order.
+    unit : "auto" or float, default "auto"
+        The step between possible values: 1 for counts, 0 for any fraction. "auto" reads it off each series.
+    sp : int, optional
+        Periods in the season. By default a week of days, a day of hours, or a year.
+    model : {"light", "chronos"}, path or DemandFlow, default "light"
+        "chronos" is ChronosFlow, which downloads ``amazon/chronos-2``. See `meta_train` for your own.
+    device : str, default "cpu"
+        Where Chronos-2 runs, such as "cuda". Append ":bfloat16" for half precision.
+    n_samples : int, default 1000
+        Draws behind `predict_samples`, `predict_proba` and `predict_var`. Quantiles are exact.
+    n_jobs : int, optional
+        Threads. By default, sktime's or joblib's setting, else all cores.
+    random_state : int, numpy generator or None, default 0
+
+    Attributes
+    ----------
+    service_level_ : pandas.Series
+        Each series' critical quantile.
+    unit_ : pandas.Series
+        Each series' step between possible values; 0 for none.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sktime_coherent import ICGPSNewsvendor
+    >>> sales = pd.Series([8, 10, 10, 7, 10, 10, 9, 10], pd.date_range("2025-03-03", periods=8))
+    >>> flags = pd.DataFrame({"stockout": sales == 10})
+    >>> model = ICGPSNewsvendor(underage_cost=9, overage_cost=1).fit(sales, X=flags, fh=1)
+    >>> bool(model.predict().iloc[0] > 10)
+    True
+    """
+
+    _tags: ClassVar[dict[str, Any]] = {"capability:exogenous": True, "capability:categorical_in_X": True}
+    _stored_types = STORED_TYPES
+
+    def __init__(
+        self,
+        underage_cost: Any = 9,
+        overage_cost: Any = 1,
+        *,
+        stockout: str | None = "stockout",
+        stock: str | None = None,
+        strict: bool = False,
+        covariates: Any = "auto",
+        policy: str = "myopic",
+        lookahead: int = 100,
+        max_order: Any = None,
+        unit: str | float = "auto",
+        sp: int | None = None,
+        model: Any = "light",
+        device: str = "cpu",
+        n_samples: int = 1000,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.underage_cost = underage_cost
+        self.overage_cost = overage_cost
+        self.stockout = stockout
+        self.stock = stock
+        self.strict = strict
+        self.covariates = covariates
+        self.policy = policy
+        self.lookahead = lookahead
+        self.max_order = max_order
+        self.unit = unit
+        self.sp = sp
+        self.model = model
+        self.device = device
+        self.n_samples = n_samples
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        super().__init__()
+
+    def predict(self, fh: Any = None, X: Any = None) -> Any:
+        """The order to place for each period, whose stock lasts for that period alone.
+
+        Parameters
+        ----------
+        fh : int, list or ForecastingHorizon, optional
+            The steps or times to order for, if not given before.
+        X : pandas.DataFrame, optional
+            The covariates at those times, if not given before.
+
+        Returns
+        -------
+        pandas.DataFrame or pandas.Series, like `y`
+        """
+        return super().predict(fh=fh, X=X)
+
+    def completed_history(self) -> pd.DataFrame:
+        """The history so far, with a draw of the demand of each sold-out period.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns "sales", "stockout" and "demand", for every series and period.
+        """
+        self.check_is_fitted()
+        ledger, days = self._ledger, self._context.history.read()
+        demand = complete(self._engine(), days, self._context.reading, ledger.seeds(self._seed))
+        columns = {"sales": days.sales.ravel(), "stockout": days.sold_out.ravel(), "demand": demand.ravel()}
+        return pd.DataFrame(
+            columns, long_index(ledger.keys, ledger.calendar, self._y_metadata["index_names"])
+        )
+
+    @property
+    def service_level_(self) -> pd.Series:
+        """Each series' critical quantile."""
+        return self._by_series("service_level", "_levels")
+
+    @property
+    def unit_(self) -> pd.Series:
+        """Each series' step between possible values; 0 for none."""
+        return self._by_series("unit", "_units")
+
+    def _by_series(self, name: str, attribute: str) -> pd.Series:
+        values, keys = getattr(self, attribute), self._ledger.keys
+        return keys.assign(_value=values).set_index(list(keys) or keys.index)["_value"].rename(name)
+
+    @property
+    def _units(self) -> Array:
+        return self._context.units
+
+    def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
+        check_choice("policy", self.policy, ["myopic", "path"])
+        check_count("lookahead", self.lookahead)
+        check_count("n_samples", self.n_samples)
+        columns = read_columns(self.stockout, self.stock, self.covariates)
+        reading = read_reading(self._cutoff, self.sp, self.strict, self.unit)
+        self._seed, self._flow = draw_seed(self.random_state), DemandFlow.load(self.model)
+        self._ledger, days = Ledger.open(read_rows(y.index, like=self._cutoff), y, X, columns)
+        self._read_costs()
+        n_series, _, n_covariates = days.covariates.shape
+        size, limit = (
+            bank.new_state(1, reading.sp, n_covariates).nbytes * n_series / 1e9,
+            self.get_config()["max_gb"],
+        )
+        if size > limit:
+            raise ValueError(
+                f"{n_series:,} series with {n_covariates} covariates need about {size:,.1f} GB of memory, and "
+                f"the limit is {limit:g} GB. Name fewer with covariates=[...], fit the series in parts, or "
+                "raise the limit with set_config(max_gb=...)."
+            )
+        self._context = Context.of(days, reading, self._workers())
+        return self
+
+    def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
+        rows, workers = read_rows(y.index, like=self._cutoff), self._workers()
+        self._ledger, (past, source, new) = self._ledger.enter(rows, y, X, self._context.history)
+        if past is not None and source is not None:
+            self._read_costs()
+            self._context = self._context.corrected(past, source, workers)
+        if new is not None:
+            self._context = self._context.appended(new, workers)
+
+    def _read_costs(self) -> None:
+        keys = self._ledger.keys
+        underage = per_series("underage_cost", self.underage_cost, keys)
+        self._levels = underage / (underage + per_series("overage_cost", self.overage_cost, keys))
+        cap = np.inf if self.max_order is None else self.max_order
+        self._caps = per_series("max_order", cap, keys, allow_limits=True)
+
+    def _output_keys(self) -> pd.DataFrame:
+        return self._ledger.keys
+
+    def _engine(self) -> Engine:
+        return Engine(self._flow, self.device, self._workers())
+
+    def _outlook(self, steps: Array, X: pd.DataFrame | None) -> Outlook:
+        return Outlook(self._engine(), self._context, steps, self._ledger.future(X, self._times(steps)))
+
+    def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
+        steps, context, levels = self._steps(fh), self._context, self._levels
+        self._check_size(len(steps), 1, copies=8)
+        if self.policy == "path":
+            seeds = self._ledger.seeds(self._seed)
+            orders = path_orders(self._engine(), context, levels, self.lookahead, seeds)[:, None]
+        else:
+            orders = self._outlook(steps, X).quantiles(levels[:, None])[..., 0]
+        unit = context.units
+        caps = np.where(unit > 0, np.floor(self._caps / np.where(unit > 0, unit, 1) + 1e-9), self._caps)
+        caps = np.minimum(caps * np.where(unit > 0, unit, 1), self._caps)
+        orders = np.minimum(np.maximum(orders, learning_floor(context, levels, steps)), caps[:, None])
+        return pd.DataFrame(orders.reshape(-1, 1), self._index(steps), self._get_varnames())
+
+    def _predict_quantiles(
+        self, fh: ForecastingHorizon, X: pd.DataFrame | None, alpha: list[float]
+    ) -> pd.DataFrame:
+        steps = self._steps(fh)
+        self._check_size(len(steps), len(alpha))
+        values = self._outlook(steps, X).quantiles(np.broadcast_to(alpha, (len(self._levels), len(alpha))))
+        columns = self._get_columns("predict_quantiles", alpha=alpha)
+        return pd.DataFrame(values.reshape(-1, len(alpha)), self._index(steps), columns, copy=False)
+
+    def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
+        return self._outlook(steps, X).summarise(summary, self.n_samples, self._ledger.seeds(self._seed))
+
+    @classmethod
+    def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
+        """Return parameters for sktime's conformance tests, whose `X` has no flags."""
+        return [
+            {"stockout": None, "n_samples": 20},
+            {"stockout": None, "covariates": None, "policy": "path", "lookahead": 2, "n_samples": 20},
+        ]

@@ -1,0 +1,151 @@
+"""CensoredDemandImputer: sales in, completed demand out."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sktime.forecasting.base import BaseForecaster
+
+from sktime_coherent._adapter.frames import bottom_mask, long_index, total_mask
+from sktime_coherent._adapter.panel import Rows, match_keys, read_rows
+from sktime_coherent._adapter.parameters import check_choice, check_count, draw_seed
+from sktime_coherent._adapter.transformer import FrameTransformer
+from sktime_coherent._parallel import count_workers
+from sktime_coherent._typing import Array
+from sktime_coherent.newsvendor.bank import Days
+from sktime_coherent.newsvendor.completion import complete
+from sktime_coherent.newsvendor.context import History
+from sktime_coherent.newsvendor.ledger import Ledger
+from sktime_coherent.newsvendor.model import DemandFlow
+from sktime_coherent.newsvendor.options import STORED_TYPES, read_columns, read_reading
+from sktime_coherent.newsvendor.pipeline import DemandPipeline
+from sktime_coherent.newsvendor.predictive import Engine
+
+
+class CensoredDemandImputer(FrameTransformer):
+    """Turn sales into demand, so that any forecaster learns from what customers wanted.
+
+    Each sold-out period is drawn from the model's law of its demand, given the history and given that demand
+    reached the sales. Other periods stay as they are. In sktime's terms, the sales are the transformer's `X`
+    and the flags are its `y`. ``imputer * forecaster`` completes the target and keeps the flags from the
+    forecaster.
+
+    What `fit` and `update` have seen is the context of later rows. The result has the rows given, and also
+    any sold-out period that had no row. ``"__total"`` rows grow by what their bottom series gain.
+
+    Parameters
+    ----------
+    stockout, stock, strict, covariates, unit, sp, model, device, n_jobs, random_state
+        As in `ICGPSNewsvendor`.
+    method : {"draw", "mean"}, default "draw"
+        "draw" keeps the spread of demand, which quantile forecasts need. "mean" gives the expected demand
+        of each sold-out period, and suits point forecasts and estimates of lost sales.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sktime_coherent import CensoredDemandImputer
+    >>> sales = pd.Series([8, 10, 10, 7, 10, 10, 9, 10], pd.date_range("2025-03-03", periods=8))
+    >>> demand = CensoredDemandImputer().fit_transform(sales, pd.DataFrame({"stockout": sales == 10}))
+    >>> bool((demand >= sales).all()), demand[sales < 10].tolist()
+    (True, [8.0, 7.0, 9.0])
+    """
+
+    _tags: ClassVar[dict[str, Any]] = {
+        "skip-inverse-transform": True,
+        "capability:random_state": True,
+        "property:randomness": "derandomized",
+    }
+    _stored_types = STORED_TYPES
+
+    def __init__(
+        self,
+        stockout: str | None = "stockout",
+        *,
+        stock: str | None = None,
+        strict: bool = False,
+        covariates: Any = "auto",
+        method: str = "draw",
+        unit: str | float = "auto",
+        sp: int | None = None,
+        model: Any = "light",
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.stockout = stockout
+        self.stock = stock
+        self.strict = strict
+        self.covariates = covariates
+        self.method = method
+        self.unit = unit
+        self.sp = sp
+        self.model = model
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        super().__init__()
+
+    def __mul__(self, other: Any) -> Any:
+        """With a forecaster, a pipeline in which that learns from demand and never sees the flags."""
+        return DemandPipeline(self, other) if isinstance(other, BaseForecaster) else super().__mul__(other)
+
+    def _fit(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
+        check_choice("method", self.method, ["draw", "mean"])
+        if self.n_jobs not in (None, -1):
+            check_count("n_jobs", self.n_jobs)
+        columns, rows = read_columns(self.stockout, self.stock, self.covariates), read_rows(X.index)
+        self._reading = read_reading(rows.calendar, self.sp, self.strict, self.unit)
+        self._seed, self._flow = draw_seed(self.random_state), DemandFlow.load(self.model)
+        self._ledger, days = Ledger.open(rows, X, y, columns)
+        self._history = History((days,))
+        return self
+
+    def _update(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
+        _, self._ledger, self._history = self._with(X, y)
+        return self
+
+    def _transform(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> pd.DataFrame:
+        rows, ledger, history = self._with(X, y)
+        first = ledger.calendar.get_loc(rows.calendar[0])
+        series = match_keys(rows.keys, ledger.keys)
+        chosen = slice(None) if np.array_equal(series, np.arange(len(ledger.keys))) else series
+        days = Days(*(field[:, : first + len(rows.calendar)] for field in history.read(chosen)))
+        is_bottom = bottom_mask(rows.keys)
+        if is_bottom.any():
+            days = days._replace(sold_out=days.sold_out & is_bottom[:, None])
+        engine = Engine(self._flow, self.device, count_workers(self.n_jobs))
+        seeds = ledger.seeds(self._seed)[chosen] if self.method == "draw" else None
+        demand = complete(engine, days, self._reading, seeds, first)[:, first:]
+        if is_bottom.any() and not is_bottom.all():
+            _add_to_totals(demand, np.nan_to_num(demand - days.sales[:, first:]), rows.keys, is_bottom)
+
+        result = pd.DataFrame(demand[rows.series, rows.period], X.index, X.columns)
+        absent = days.sold_out[:, first:] & (demand > 0)
+        absent[rows.series, rows.period] = False
+        if not absent.any():
+            return result
+        absent[rows.series, rows.period] = True
+        index = long_index(rows.keys, rows.calendar, X.index.names)[absent.ravel()]
+        return pd.DataFrame(demand[absent], index, X.columns)
+
+    def _with(self, sales: pd.DataFrame, flags: pd.DataFrame | None) -> tuple[Rows, Ledger, History]:
+        """The rows of `sales`, and the known history with them laid over it."""
+        rows = read_rows(sales.index, like=self._ledger.calendar)
+        ledger, (past, _, new) = self._ledger.enter(rows, sales, flags, self._history, gap=np.nan)
+        history = self._history if past is None else History((past,))
+        return rows, ledger, history if new is None else history.appended(new)
+
+    @classmethod
+    def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
+        """Return parameters for sktime's conformance tests, whose data have no flags."""
+        return [{"stockout": None}, {"stockout": None, "covariates": None, "method": "mean"}]
+
+
+def _add_to_totals(demand: Array, gain: Array, keys: pd.DataFrame, is_bottom: Array) -> None:
+    """Add the bottom series' `gain` to each of their totals in `demand`."""
+    summed = total_mask(keys)
+    for pattern in np.unique(summed[~is_bottom], axis=0):
+        totals = np.flatnonzero((summed == pattern).all(axis=1))
+        parent = match_keys(keys[is_bottom], keys.iloc[totals, ~pattern])
+        np.add.at(demand, totals[parent[parent >= 0]], gain[is_bottom][parent >= 0])

@@ -1,0 +1,106 @@
+"""A trained flow head as plain data, and its folder on disk. Importing this does not import torch."""
+
+import functools
+import importlib.util
+import json
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from sktime_coherent._typing import Array
+
+if TYPE_CHECKING:
+    from sktime_coherent.newsvendor.flow import Head
+
+FORMAT_VERSION = 1
+"""Changes with the folder's layout, the head's layers or the meaning of the features."""
+BACKBONES = ("light", "chronos")
+_SHIPPED = Path(__file__).parent / "heads"
+_CONFIG, _WEIGHTS = "config.json", "head.safetensors"
+
+
+def require(*modules: str) -> None:
+    """Refuse to go on without these optional packages."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise ModuleNotFoundError(
+                f"Ordering from censored sales needs the package {module!r}. In a clone of sktime-coherent, "
+                'run: pip install ".[newsvendor]"',
+                name=module,
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class DemandFlow:
+    """The generative model of demand: a backbone's name and the weights of the flow head on it.
+
+    Get one from `load` or from `meta_train`, and pass it to an estimator as `model`.
+
+    Attributes
+    ----------
+    backbone : {"light", "chronos"}
+        "chronos" is ChronosFlow: the head also reads quantiles from the frozen Chronos-2.
+    scale_free : bool
+        Whether the head is blind to the unit of demand.
+    validation_loss : list of float
+        The censoring-aware negative log-likelihood of held-out days, before training and after each round.
+    weights : dict of arrays
+    """
+
+    backbone: str
+    scale_free: bool
+    validation_loss: list[float] = field(repr=False)
+    weights: dict[str, Array] = field(repr=False)
+    format_version: int = field(default=FORMAT_VERSION, repr=False)
+
+    @classmethod
+    def load(cls, model: "str | PathLike[str] | DemandFlow") -> Self:
+        """Read a shipped head, ``"light"`` or ``"chronos"``, or a folder that `save` wrote."""
+        require("torch", "nflows", "safetensors")
+        from safetensors.numpy import load_file
+
+        if isinstance(model, cls):
+            return model
+        folder = None
+        if isinstance(model, str | PathLike):
+            folder = _SHIPPED / model if model in BACKBONES else Path(model)
+        if folder is None or not (folder / _CONFIG).is_file():
+            raise ValueError(
+                f"model must be 'light', 'chronos', a DemandFlow or a folder that one was saved to, not {model!r}."
+            )
+        config = json.loads((folder / _CONFIG).read_text())
+        _check_version(config.get("format_version"))
+        return cls(**config, weights=load_file(folder / _WEIGHTS))
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write ``config.json`` and ``head.safetensors`` to `folder`, which is made if need be."""
+        require("safetensors")
+        from safetensors.numpy import save
+
+        path = Path(folder)
+        path.mkdir(parents=True, exist_ok=True)
+        (path / _WEIGHTS).write_bytes(save(self.weights))
+        config = {name: value for name, value in vars(self).items() if name != "weights"}
+        (path / _CONFIG).write_text(json.dumps(config, indent=2) + "\n")
+
+    def head(self) -> "Head":
+        """The network, frozen and in float64, where its splines invert accurately. It is shared."""
+        return _frozen_head(self)
+
+
+@functools.lru_cache(maxsize=8)
+def _frozen_head(model: DemandFlow) -> "Head":
+    require("torch", "nflows")
+    _check_version(model.format_version)
+    from sktime_coherent.newsvendor.flow import build_head
+
+    return build_head(model.backbone, model.scale_free, model.weights).double().requires_grad_(False)
+
+
+def _check_version(version: object) -> None:
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format {version}, and this release of sktime_coherent reads format "
+            f"{FORMAT_VERSION}. Use the release that saved it, or train it again."
+        )

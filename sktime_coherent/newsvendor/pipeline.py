@@ -1,0 +1,91 @@
+"""The result of ``CensoredDemandImputer() * forecaster``."""
+
+import copy
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+from sktime.forecasting.base import ForecastingHorizon
+
+from sktime_coherent._adapter.forecaster import SampleForecaster
+
+
+class DemandPipeline(SampleForecaster):
+    """Complete the sales, and forecast the demand.
+
+    sktime's own pipeline would hand the flags to the forecaster as a regressor, which is unknown in advance
+    and which `evaluate` would leak from the test period. This one withholds them, and passes on every predict
+    method of the forecaster, its draws included.
+
+    Parameters
+    ----------
+    imputer : CensoredDemandImputer
+    forecaster : sktime forecaster
+
+    Attributes
+    ----------
+    imputer_, forecaster_
+        Their fitted clones.
+
+    Examples
+    --------
+    >>> from sktime_coherent import CensoredDemandImputer, E2ETDForecaster
+    >>> pipeline = CensoredDemandImputer() * E2ETDForecaster()
+    >>> pipeline.get_params()["imputer__method"]
+    'draw'
+    """
+
+    _tags: ClassVar[dict[str, Any]] = {"capability:exogenous": True, "capability:categorical_in_X": True}
+
+    def __init__(self, imputer: Any, forecaster: Any) -> None:
+        self.imputer = imputer
+        self.forecaster = forecaster
+        super().__init__()
+        self.clone_tags(forecaster, ["capability:pred_int", "requires-fh-in-fit"])
+
+    def predict_samples(self, fh: Any = None, X: Any = None) -> pd.DataFrame:
+        """The joint draws of a forecaster that has them; see its own `predict_samples`."""
+        self.check_is_fitted()
+        return self.forecaster_.predict_samples(self._check_fh(fh), self._known(self._check_X(X)[0]))
+
+    def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
+        self.imputer_ = self.imputer.clone()
+        demand = self.imputer_.fit_transform(y, X)
+        self.forecaster_ = self.forecaster.clone().fit(demand, X=self._known(X), fh=fh)
+        return self
+
+    def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
+        self.imputer_ = copy.copy(self.imputer_).update(y, X)
+        self.forecaster_.update(self.imputer_.transform(y, X), X=self._known(X), update_params=update_params)
+
+    def _known(self, X: pd.DataFrame | None) -> pd.DataFrame | None:
+        """The columns that are known in advance, if there are any."""
+        if X is None:
+            return None
+        known = X.drop(columns=[self.imputer.stockout, self.imputer.stock], errors="ignore")
+        return known if known.shape[1] else None
+
+    def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
+        return self.forecaster_.predict(fh, self._known(X))
+
+    def _predict_quantiles(
+        self, fh: ForecastingHorizon, X: pd.DataFrame | None, alpha: list[float]
+    ) -> pd.DataFrame:
+        return self.forecaster_.predict_quantiles(fh, self._known(X), alpha=alpha)
+
+    def _predict_var(
+        self, fh: ForecastingHorizon, X: pd.DataFrame | None = None, cov: bool = False
+    ) -> pd.DataFrame:
+        return self.forecaster_.predict_var(fh, self._known(X), cov=cov)
+
+    def _predict_proba(self, fh: ForecastingHorizon, X: pd.DataFrame | None, marginal: bool = True) -> Any:
+        return self.forecaster_.predict_proba(fh, self._known(X), marginal=marginal)
+
+    @classmethod
+    def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
+        """Return parameters for sktime's conformance tests."""
+        from sktime_coherent.newsvendor.forecaster import ICGPSNewsvendor
+        from sktime_coherent.newsvendor.imputer import CensoredDemandImputer
+
+        forecaster = ICGPSNewsvendor(stockout=None, n_samples=20)
+        imputers = CensoredDemandImputer.create_test_instances_and_names()[0]
+        return [{"imputer": imputer, "forecaster": forecaster} for imputer in imputers]

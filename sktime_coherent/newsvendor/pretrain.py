@@ -1,0 +1,39 @@
+"""Train the two shipped heads, from simulated episodes alone.
+
+python -m sktime_coherent.newsvendor.pretrain FOLDER
+"""
+
+import argparse
+from pathlib import Path
+
+from sktime_coherent.newsvendor.episodes import simulate_episodes
+from sktime_coherent.newsvendor.meta import meta_train
+
+
+def main() -> None:
+    """Write the folders ``light`` and ``chronos``."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--device", default="cpu:bfloat16", help="where Chronos-2 runs")
+    parser.add_argument("--round-size", type=int, default=500_000, help="examples in a round")
+    parser.add_argument("--rounds", type=int, default=90, help="rounds for the light head")
+    args = parser.parse_args()
+
+    light = meta_train(
+        simulate_episodes, start=None, rounds=args.rounds, round_size=args.round_size, learning_rate=4e-3
+    )
+    light.save(args.folder / "light")
+    chronos = meta_train(
+        simulate_episodes,
+        start=light,
+        backbone="chronos",
+        rounds=4,
+        round_size=args.round_size,
+        device=args.device,
+        random_state=1,
+    )
+    chronos.save(args.folder / "chronos")
+
+
+if __name__ == "__main__":
+    main()
