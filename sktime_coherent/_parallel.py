@@ -2,9 +2,10 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import joblib
@@ -13,6 +14,9 @@ from tqdm import tqdm
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_LOCK = threading.Lock()
+_LIMITS: list[Any] = []
 
 
 def count_workers(n_jobs: int | None = None) -> int:
@@ -27,9 +31,20 @@ def count_workers(n_jobs: int | None = None) -> int:
     return n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1)
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Keep BLAS from oversubscribing our threads, and its rounding from depending on the cores."""
-    return _controller().limit(limits=1, user_api="blas")
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS from oversubscribing our threads, and its rounding from depending on the cores.
+
+    The limit belongs to the process, so it lasts until the last thread that asked for it is done.
+    """
+    with _LOCK:
+        _LIMITS.append(None if _LIMITS else _controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _LOCK:
+            if (limit := _LIMITS.pop()) is not None:
+                limit.restore_original_limits()
 
 
 def progress(results: Iterable[Result], count: int, label: str) -> list[Result]:

@@ -1,6 +1,6 @@
 """The base class of our forecasters: sktime's private hooks, and every predict method from draws."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -131,6 +131,15 @@ class SampleForecaster(BaseForecaster):
 
     def _derive(self) -> None:
         """Rebuild the attributes in `_derived`."""
+
+    def _fit_part(self, y: pd.DataFrame, cutoff: pd.Index, fh: Any, fit: Callable[[], object]) -> Self:
+        """Do `fit` in place of `_fit`, for a table that `y` is only a part of and that ends at `cutoff`."""
+        self._check_X_y(y=y)
+        self._cutoff, self._is_vectorized = cutoff.rename(y.index.names[-1]), False
+        self._check_fh(fh)
+        fit()
+        self._state = "fitted"
+        return self
 
     def _workers(self) -> int:
         """Threads to use: ``n_jobs``, else sktime's setting, else joblib's."""

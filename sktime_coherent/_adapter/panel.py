@@ -111,7 +111,7 @@ def read_rows(index: pd.Index, name: str = "y", like: pd.Index | None = None) ->
         A calendar that the times must continue. By default it is inferred.
     """
     calendar, period = read_times(index, name, like)
-    keys, series = _read_keys(index, name)
+    keys, series = read_keys(index, name)
     rows = Rows(keys, calendar, series, period, name)
     same_series = series[1:] == series[:-1]
     in_order = not (same_series & (period[1:] <= period[:-1])).any()
@@ -166,11 +166,12 @@ def match_keys(wanted: pd.DataFrame, available: pd.DataFrame) -> Array:
     """For each row of `wanted`, the row of `available` that agrees on all of its columns, or -1."""
     if available.shape[1] == 0:
         return np.zeros(len(wanted), np.int64)
-    both = _group(pd.concat([available, wanted[list(available)]], ignore_index=True))[1]
+    both = group_keys(pd.concat([available, wanted[list(available)]], ignore_index=True))[1]
     return pd.Index(both[: len(available)]).get_indexer(both[len(available) :])
 
 
-def _read_keys(index: pd.Index, name: str) -> tuple[pd.DataFrame, Array]:
+def read_keys(index: pd.Index, name: str) -> tuple[pd.DataFrame, Array]:
+    """The distinct keys of a long frame, sorted, and each row's position among them."""
     if index.nlevels == 1:
         return pd.DataFrame(index=range(1)), np.zeros(len(index), np.int32)
     # Frames are mostly in runs of one series, so only the first row of each run is looked up.
@@ -191,7 +192,7 @@ def _read_keys(index: pd.Index, name: str) -> tuple[pd.DataFrame, Array]:
         key: pd.Index(level.tolist(), tupleize_cols=False).take(codes[one_run])
         for key, level, codes in zip(names, index.levels, run_codes, strict=False)
     }
-    keys, order = _group(pd.DataFrame(columns))
+    keys, order = group_keys(pd.DataFrame(columns))
     return keys, np.repeat(order.astype(np.int32)[run_series], np.diff(heads, append=len(index)))
 
 
@@ -209,7 +210,7 @@ def _distinct(codes: list[Array], n: int) -> tuple[Array, Array]:
     return example, number
 
 
-def _group(keys: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+def group_keys(keys: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
     """The distinct rows of `keys`, sorted, and where each row went."""
     example, number = _distinct(list(code_keys(keys)[0].T), len(keys))
     return keys.iloc[example].reset_index(drop=True), number
@@ -227,7 +228,7 @@ def _union(old: pd.DataFrame, new: pd.DataFrame, name: str) -> tuple[pd.DataFram
                 f"The key {key!r} of {name} holds values such as {new[key].tolist()[0]!r}, but held "
                 f"{old[key].tolist()[0]!r} in fit. Give it the same type."
             )
-    keys, number = _group(pd.concat([old, new], ignore_index=True))
+    keys, number = group_keys(pd.concat([old, new], ignore_index=True))
     return keys, number[: len(old)], number[len(old) :]
 
 

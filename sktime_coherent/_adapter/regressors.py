@@ -30,16 +30,16 @@ class Regressors:
     def require(self, past: pd.Index, times: pd.Index, series: pd.DataFrame) -> None:
         """Refuse to go on if `X` is missing for the `series` at the `times` that follow `past`.
 
-        A column that had gaps in the past may have gaps there too, but must not be missing altogether.
+        A column may be missing where it was at the end of the past, such as the price of an item not yet on
+        sale, and anywhere if it had gaps in the past. It must not be missing altogether.
         """
         needed = np.setdiff1d(match_keys(series, self.keys), [-1])
         for name, panel in self.columns.items():
             missing = np.isnan(panel.on(times, np.nan).values[needed])
-            if not missing.any():
-                continue
-            known = ~np.isnan(panel.on(past, np.nan).values[needed])
-            had_gaps = (known[:, :-1] & ~known[:, 1:]).any() or not known.any()
-            if not had_gaps or not panel.calendar.isin(times).any():
+            if missing.any() and panel.calendar.isin(times).any():
+                known = ~np.isnan(panel.on(past, np.nan).values[needed])
+                missing &= known[:, -1:] & ~(known[:, :-1] & ~known[:, 1:]).any()
+            if missing.any():
                 row, period = np.argwhere(missing)[0]
                 raise ValueError(
                     f"X is missing: the model was fitted with the column {name!r}, and has no value of it "

@@ -28,21 +28,27 @@ def read_sales(y: pd.DataFrame, cutoff: pd.Index, earlier: Sales | None = None) 
     rows = read_rows(y.index, like=cutoff)
     values = demand(rows, y.iloc[:, 0], tolerated=0 if earlier is None else RETURNS_IN_ANY_UPDATE)
     is_bottom = bottom_mask(rows.keys)
-
-    def part(chosen: Array, fill: float, old: Panel | None) -> Panel | None:
-        if chosen.all():
-            old = rows.panel(values, fill, old)
-        elif chosen.any():
-            selected, mask = rows.select(chosen)
-            old = selected.panel(values[mask], fill, old)
-        if old is None or old.calendar[-1] == cutoff[0]:
-            return old
-        return old.on(span(cutoff, min(old.calendar[0], cutoff[0]), cutoff[0]), fill)
-
-    bottom = part(is_bottom, 0.0, earlier.bottom if earlier else None)
+    bottom = lay_out(rows, values, is_bottom, 0.0, cutoff, earlier.bottom if earlier else None)
     if bottom is None:
         raise ValueError("Every row of y holds '__total'. The bottom series are needed too.")
-    return Sales(bottom, part(~is_bottom, np.nan, earlier.totals if earlier else None))
+    return Sales(
+        bottom, lay_out(rows, values, ~is_bottom, np.nan, cutoff, earlier.totals if earlier else None)
+    )
+
+
+def lay_out(
+    rows: Rows, values: Array, chosen: Array, fill: float, cutoff: pd.Index, earlier: Panel | None = None
+) -> Panel | None:
+    """The `chosen` series over the `earlier` ones, up to the `cutoff`; None if there are neither."""
+    panel = earlier
+    if chosen.all():
+        panel = rows.panel(values, fill, earlier)
+    elif chosen.any():
+        selected, mask = rows.select(chosen)
+        panel = selected.panel(values[mask], fill, earlier)
+    if panel is None or panel.calendar[-1] == cutoff[0]:
+        return panel
+    return panel.on(span(cutoff, min(panel.calendar[0], cutoff[0]), cutoff[0]), fill)
 
 
 def demand(rows: Rows, column: pd.Series, tolerated: int = 0) -> Array:
@@ -51,8 +57,13 @@ def demand(rows: Rows, column: pd.Series, tolerated: int = 0) -> Array:
     negative = values < 0
     count = np.count_nonzero(negative)
     if count > tolerated and count > np.count_nonzero(values > 0):
-        raise ValueError(
-            f"{rows.name} is mostly negative, first at {rows.label(int(negative.argmax()))}. This estimator "
-            "forecasts demand, which cannot be: check the sign, and do not difference or centre it first."
-        )
+        raise mostly_negative(rows.name, rows.label(int(negative.argmax())))
     return np.where(negative, 0, values) if count else values
+
+
+def mostly_negative(name: str, first: str) -> ValueError:
+    """The refusal of data that is not sales."""
+    return ValueError(
+        f"{name} is mostly negative, first at {first}. This estimator forecasts demand, which cannot be: "
+        "check the sign, and do not difference or centre it first."
+    )

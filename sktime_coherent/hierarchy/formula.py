@@ -17,11 +17,7 @@ def parse_formula(formula: str | None, names: Sequence[Hashable]) -> list[Level]
     """
     if formula is None:
         return [tuple(range(depth)) for depth in range(len(names) + 1)]
-    if not isinstance(formula, str):
-        raise ValueError(
-            f"hierarchy must be None or a formula such as '(state/store) * item', not {formula!r}."
-        )
-    tokens = [token.strip() for token in re.findall(r"`[^`]*`|[()*/]|[^()*/`]+", formula) if token.strip()]
+    tokens = _tokens(formula)
 
     def accept(symbol: str) -> bool:
         return bool(tokens) and tokens[0] == symbol and bool(tokens.pop(0))
@@ -57,6 +53,19 @@ def parse_formula(formula: str | None, names: Sequence[Hashable]) -> list[Level]
     if tokens:
         raise malformed()
     return sort_levels([tuple(sorted(level)) for level in found])
+
+
+def formula_keys(formula: str) -> list[str]:
+    """The keys that `formula` names, in order."""
+    return list(dict.fromkeys(token.strip("`") for token in _tokens(formula) if token not in tuple("()*/")))
+
+
+def _tokens(formula: str) -> list[str]:
+    if not isinstance(formula, str):
+        raise ValueError(
+            f"hierarchy must be None or a formula such as 'state/store * item', not {formula!r}."
+        )
+    return [token.strip() for token in re.findall(r"`[^`]*`|[()*/]|[^()*/`]+", formula) if token.strip()]
 
 
 def sort_levels(levels: Sequence[Level]) -> list[Level]:

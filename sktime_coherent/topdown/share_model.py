@@ -28,6 +28,7 @@ _RATE_PRIOR, _RATE_STRENGTH = np.array([0.05, 0.15, 0.25, 0.25, 0.15, 0.05, 0.1,
 _VARIANCE_PRIOR, _VARIANCE_STRENGTH = np.array([1, 1, 0.01, 0.3, 0.3, 0.3, 0.2, 0, 0.2]), 10.0
 _NOISE_TERMS = 2
 _OUTLIER = 10.0
+_TEMPERING = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 class ShareModel(NamedTuple):
@@ -77,9 +78,9 @@ def choose_sample(branch_of: Array, like_of: Array) -> Array:
 def fit_shares(data: ShareData, like_of: Array, period: int) -> ShareModel:
     """Learn from a sample of series, of which those with the same `like_of` are likes."""
     past = data.sales.shape[1]
-    effects = fit_effects(data, period)
     spacing = max(1, min(13, past // (_ORIGINS + 8)))
     origins = np.arange(past - 2, min(_RECENT, past // 3), -spacing)[:_ORIGINS][::-1].copy()
+    effects = _temper(fit_effects(data, period), data, origins)
     own, like, factors = _features(data, effects, origins)
     exposure = data.exposure if factors is None else data.exposure * factors[:, :past]
     known = ~np.isnan(data.sales) & (exposure > 0)
@@ -100,6 +101,28 @@ def fit_shares(data: ShareData, like_of: Array, period: int) -> ShareModel:
                 )
         stages.append(stage)
     return ShareModel(effects, *map(np.array, zip(*stages, strict=True)))
+
+
+def _temper(effects: ShareEffects, data: ShareData, origins: Array) -> ShareEffects:
+    """Scale the covariates' effect down as far as that lowers the backtest's absolute error.
+
+    The regression sees what a change does within days. That can overstate what lasts, and it takes all
+    series to respond alike.
+    """
+    past = data.sales.shape[1]
+    if not effects.covariates.any() or len(origins) == 0:
+        return effects
+    periods = np.minimum(origins[:, None] + np.arange(_STEPS_PER_STAGE), past - 1)
+
+    def error(candidate: ShareEffects) -> float:
+        own, _, factors = _features(data._replace(like_exposure=None), candidate, origins)
+        exposure = data.exposure if factors is None else data.exposure * factors[:, :past]
+        mean = own[..., : sf.IN_STOCK + 1] @ _RATE_PRIOR[: sf.IN_STOCK + 1]
+        return float(np.nansum(np.abs(data.sales[:, periods] - mean[..., None] * exposure[:, periods])))
+
+    candidates = [effects._replace(covariates=scale * effects.covariates) for scale in _TEMPERING]
+    errors = np.array([error(candidate) for candidate in candidates])
+    return candidates[int(np.argmax(errors <= 1.001 * errors.min()))]
 
 
 def _features(data: ShareData, effects: ShareEffects, origins: Array) -> tuple[Array, Array, Array | None]:

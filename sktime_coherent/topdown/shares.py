@@ -16,11 +16,14 @@ from sktime_coherent.topdown.tree import describe_halves, halve, sum_halves
 _CHUNK = 512
 _HALF_LIVES_KEPT = 8
 _LEAST_SWING = 0.1
+_RECENT = 112
 
 
 class StaticLaw(NamedTuple):
     """The paper's shares: the same at every step."""
 
+    order: Array
+    """The branch's series in the order of the tree's leaves."""
     laws: Array
 
     def at(self, step: int) -> Array:
@@ -31,6 +34,7 @@ class StaticLaw(NamedTuple):
 class AdaptiveLaw(NamedTuple):
     """Series that vary on their own, as `ShareModel` predicts, and together as their branch swings."""
 
+    order: Array
     moments: Array
     factors: Array | None
     swing: float
@@ -95,19 +99,33 @@ class Shares(NamedTuple):
         """The law of the branch of these bottom `series`, whose history is `sales`."""
         if self.model is None or len(series) == 1:
             return static_law(np.rint(sales / self.surroundings.unit), self.half_life, self.copula)
-        chunks = [slice(start, start + _CHUNK) for start in range(0, len(series), _CHUNK)]
+        order = np.argsort(self._lumpiness(series, sales), kind="stable")
+        chunks = np.split(order, range(_CHUNK, len(order), _CHUNK))
         moments, factors = zip(
             *(self.model.predict(self.surroundings.around(series[c], sales[c])) for c in chunks), strict=True
         )
         exposure = relative(self.surroundings.totals[self.surroundings.branch_of[series[:1]]])[0]
         weights = recency(len(exposure)) * (exposure > 0)
         return AdaptiveLaw(
+            order,
             np.concatenate(moments, axis=-1),
             np.concatenate(factors, axis=-1) if self.model.effects.active else None,
             float((exposure - 1) ** 2 @ weights / max(weights.sum(), 1e-12)),
             self.model.lasting,
             self.model.common,
             self.copula,
+        )
+
+    def _lumpiness(self, series: Array, sales: Array) -> Array:
+        """Recent variance over mean, which is the same for all likes so that their trees match.
+
+        A sum of negative binomials is one itself only if they agree in this, so it orders the leaves.
+        """
+        around = self.surroundings
+        history = sales if around.like_sales is None else around.like_sales[around.like_of[series]]
+        counts = np.rint(np.fmax(history[:, -_RECENT:], 0) / around.unit)
+        return np.asarray(
+            counts.var(axis=1, dtype=float) / np.maximum(counts.mean(axis=1, dtype=float), 1e-9)
         )
 
 
@@ -135,7 +153,7 @@ def static_law(sales: Array, half_life: float, copula: bool) -> StaticLaw:
     )
     if copula:
         laws[:, THETA] = theta_from_spearman(rho)
-    return StaticLaw(laws)
+    return StaticLaw(np.arange(len(sales)), laws)
 
 
 def _laws(means: Array, variances: Array) -> Array:

@@ -73,17 +73,20 @@ class Splitter:
 
         for nodes, draws in self.sum_above(totals):
             emit(nodes, np.arange(len(steps)), draws)
-        keys, draw_keys = self.leaf_keys(), self.draw_keys(steps, totals.shape[-1])
-        branches = [self.branch(number, keys, law, totals[number]) for number, law in enumerate(laws)]
-        tasks = [
-            (group, positions)
-            for group in self._groups(branches)
-            for positions in blocks(
-                stages, totals.shape[-1], assign_slots(group)[3], self._pieces(group, workers)
+        n_samples = totals.shape[-1]
+        branches, draw_keys = self.branches(totals), self.draw_keys(steps, n_samples)
+        tasks = []
+        for group in self.groups(totals[0].size):
+            chosen = [branches[number] for number in group]
+            leaves = sum(len(branch.leaves) for branch in chosen)
+            pieces = min(
+                leaves * totals[0].size // _TASK_DRAWS, -(-2 * (workers - 1) * leaves // len(self.like))
             )
-        ]
-        tasks.sort(key=lambda task: -len(task[1]) * sum(len(branch.leaves) for branch in task[0]))
-        run_tasks(lambda task: sweep(*task, stages[task[1][0]], draw_keys, emit), tasks, workers, "Splitting")
+            for positions in blocks(stages, n_samples, assign_slots(chosen)[3], pieces):
+                arguments = chosen, [laws[number] for number in group], positions, stages[positions[0]]
+                tasks.append((leaves * len(positions), arguments))
+        tasks.sort(key=lambda task: -task[0])
+        run_tasks(lambda task: sweep(*task[1], draw_keys, emit), tasks, workers, "Splitting")
         return result
 
     def sum_above(self, totals: Array) -> list[tuple[Array, Array]]:
@@ -97,18 +100,18 @@ class Splitter:
             for level in self.above
         ]
 
-    def branch(self, number: int, keys: Array, law: BranchLaw, totals: Array) -> Branch:
-        """All that `sweep` needs of one branch."""
-        members = self.members[number]
-        leaves = members + self.hierarchy.nodes[self.hierarchy.bottom].start
-        return Branch(leaves, self.parents[members], keys[members], law, totals)
-
-    def leaf_keys(self) -> Array:
-        """(bottom series, 2) random keys."""
-        own, common = np.random.default_rng([self.seed, 1]).integers(
-            2**32, size=(2, len(self.like)), dtype="u4"
+    def branches(self, totals: Array) -> list[Branch]:
+        """All that `sweep` needs of each branch but its law."""
+        rng = np.random.default_rng([self.seed, 1])
+        own, common = rng.integers(2**32, size=(2, len(self.like)), dtype="u4")
+        keys, first = (
+            np.column_stack([own, common[self.like]]),
+            self.hierarchy.nodes[self.hierarchy.bottom].start,
         )
-        return np.column_stack([own, common[self.like]])
+        return [
+            Branch(members + first, self.parents[members], keys[members], draws)
+            for members, draws in zip(self.members, totals, strict=True)
+        ]
 
     def draw_keys(self, steps: Array, n_samples: int) -> Array:
         """(2, steps, samples) random keys of each draw, and of its path."""
@@ -117,34 +120,29 @@ class Splitter:
         )
         return np.stack([keys[steps], keys[np.zeros_like(steps)]])
 
-    def components(self) -> Array:
-        """Numbers the branches so that those with a common parent have the same number."""
+    def groups(self, draws_per_series: int, most_series: float = np.inf) -> list[list[int]]:
+        """Branches to sweep together: those with a common parent, and enough to be worth a task.
+
+        A parent is left to several groups only to keep them to about `most_series`.
+        """
         n_branches = len(self.members)
         branch = np.repeat(self.hierarchy.groups[self.level], self.parents.shape[1])
         size = n_branches + self.hierarchy.n_nodes
         links = sparse.coo_array(
             (np.ones(len(branch)), (branch, n_branches + self.parents.ravel())), (size, size)
         )
-        return connected_components(links, directed=False)[1][:n_branches]
-
-    def _groups(self, branches: Sequence[Branch]) -> list[list[Branch]]:
-        """Whole components, joined until they are worth a task."""
-        component, groups, size = self.components(), [], _TASK_DRAWS
-        previous = -1
+        component = connected_components(links, directed=False)[1][:n_branches]
+        groups: list[list[int]] = []
+        series, previous = np.inf, -1
         for number in np.argsort(component, kind="stable"):
-            if size >= _TASK_DRAWS and component[number] != previous:
-                groups.append(list[Branch]())
-                size = 0
-            groups[-1].append(branches[number])
-            size += len(branches[number].leaves) * branches[number].totals.size
-            previous = component[number]
+            if series >= most_series or (
+                series * draws_per_series >= _TASK_DRAWS and component[number] != previous
+            ):
+                groups.append([])
+                series = 0
+            groups[-1].append(int(number))
+            series, previous = series + len(self.members[number]), component[number]
         return groups
-
-    def _pieces(self, group: Sequence[Branch], workers: int) -> int:
-        """Into how many tasks a group must be cut to keep all workers busy."""
-        leaves = sum(len(branch.leaves) for branch in group)
-        worthwhile = leaves * group[0].totals.size // _TASK_DRAWS
-        return max(1, min(worthwhile, int(np.ceil(2 * (workers - 1) * leaves / len(self.like)))))
 
 
 def as_counts(draws: Array, unit: float) -> Array:
@@ -156,6 +154,6 @@ def as_counts(draws: Array, unit: float) -> Array:
 def blocks(stages: Array, n_samples: int, n_slots: int, pieces: int = 1) -> list[Array]:
     """Cut the steps of each stage into blocks that fit in memory, about `pieces` or more in all."""
     longest = min(_BLOCK_DRAWS, _SUM_VALUES // max(n_slots, 1)) // n_samples
-    longest = max(1, min(longest, -(-len(stages) // pieces)))
+    longest = max(1, min(longest, -(-len(stages) // max(pieces, 1))))
     by_stage = [np.flatnonzero(stages == stage) for stage in np.unique(stages)]
     return [block for steps in by_stage for block in np.array_split(steps, -(-len(steps) // longest))]

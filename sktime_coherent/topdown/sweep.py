@@ -30,12 +30,18 @@ class Branch(NamedTuple):
     """(leaves, levels) node numbers of the aggregates that cut across or lie within branches."""
     keys: Array
     """(leaves, 2) random keys: each leaf's own, and the one it shares with its like in other branches."""
-    law: BranchLaw
     totals: Array
     """(steps, samples) integer draws."""
 
 
-def sweep(branches: Sequence[Branch], positions: Array, stage: int, draw_keys: Array, emit: Emit) -> None:
+def sweep(
+    branches: Sequence[Branch],
+    branch_laws: Sequence[BranchLaw],
+    positions: Array,
+    stage: int,
+    draw_keys: Array,
+    emit: Emit,
+) -> None:
     """Emit the draws of all leaves and parents of `branches`, at some `positions` among the steps.
 
     A parent is emitted after its last branch here, and its memory is then used again. `draw_keys` is
@@ -45,18 +51,18 @@ def sweep(branches: Sequence[Branch], positions: Array, stage: int, draw_keys: A
     n_samples, scratch = draw_keys.shape[-1], workspace()
     sums = np.zeros((n_slots, len(positions), n_samples), branches[0].totals.dtype)
     chunk = max(1, _TWIG_VALUES // (len(positions) * n_samples))
-    for branch, slot, done in zip(branches, slots, finished, strict=True):
-        totals, laws = branch.totals[positions], branch.law.at(stage)
+    for branch, law, slot, done in zip(branches, branch_laws, slots, finished, strict=True):
+        totals, laws = branch.totals[positions], law.at(stage)
         scales = _scales(laws, totals)
         for scale in np.unique(scales):
             steps = np.flatnonzero(scales == scale)
             keys = np.ascontiguousarray(draw_keys[:, positions[steps]]).reshape(2, -1)
             for leaves, flat in split(
-                totals[steps].ravel(), _rescaled(laws, scale), branch.keys, keys, scratch
+                totals[steps].ravel(), _rescaled(laws, scale), branch.keys[law.order], keys, scratch
             ):
                 draws = flat.reshape(len(flat), len(steps), n_samples)
-                _add(sums, slot[leaves], steps, draws)
-                emit(branch.leaves[leaves], positions[steps], draws)
+                _add(sums, slot[law.order[leaves]], steps, draws)
+                emit(branch.leaves[law.order[leaves]], positions[steps], draws)
         for start in range(0, len(done), chunk):
             nodes, rows = done[start : start + chunk].T
             emit(parents[nodes], positions, _take_and_clear(sums, np.ascontiguousarray(rows)))

@@ -1,0 +1,69 @@
+"""Panels on Dask: series are independent, so each partition of series gets its own model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from sktime_coherent._adapter.forecaster import SampleForecaster
+from sktime_coherent._adapter.panel import match_keys, read_keys
+from sktime_coherent.distributed.table import Columns, constant, survey
+
+
+def forecast_panel(
+    model: SampleForecaster, table: dd.DataFrame, columns: Columns, fh: Any, alpha: Sequence[float], X: Any
+) -> dd.DataFrame:
+    """See `forecast_quantiles`."""
+    found, calendar = survey(table, columns)
+    count = min(table.npartitions, len(found.keys))
+    keys = constant(found.keys)
+
+    def by_series(long: dd.DataFrame) -> Any:
+        numbered = dd.from_delayed(
+            [dask.delayed(_number)(part, columns, keys, count) for part in long.to_delayed()],
+            meta=long._meta.assign(_part=0),
+            verify_meta=False,
+        )
+        return numbered.set_index("_part", divisions=list(range(count + 1))).to_delayed()
+
+    if dask.is_dask_collection(X) and set(columns.keys) <= set(X.columns):
+        regressors = by_series(X)
+    else:
+        regressors = [constant(X.compute() if dask.is_dask_collection(X) else X)] * count
+    meta = pd.DataFrame({
+        **{name: pd.Series(dtype=found.keys[name].dtype) for name in columns.keys},
+        columns.time: calendar[:0],
+        **{str(level): np.zeros(0) for level in alpha},
+    })  # fmt: skip
+    request = constant((model.set_config(**{"backend:parallel": "None"}), columns, calendar[-1:], fh, alpha))
+    parts = [
+        dask.delayed(_forecast)(part, x, request)
+        for part, x in zip(by_series(table), regressors, strict=True)
+    ]
+    return dd.from_delayed(parts, meta=meta, verify_meta=False)
+
+
+def _number(part: pd.DataFrame, columns: Columns, keys: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Add the partition that each row belongs in."""
+    if part.empty:
+        return part.assign(_part=0)
+    found, series = read_keys(columns.indexed(part).index, "The table")
+    return part.assign(_part=(np.maximum(match_keys(found, keys), 0) * count // len(keys))[series])
+
+
+def _forecast(part: pd.DataFrame, X: pd.DataFrame | None, request: tuple[Any, ...]) -> pd.DataFrame:
+    model, columns, cutoff, fh, alpha = request
+    frame = columns.indexed(part)
+    y, own = frame[[columns.target]], frame.drop(columns=columns.target)
+    X = None if X is None else columns.indexed(pd.DataFrame(X))
+    if X is not None and X.index.nlevels > 1:
+        keys, series = read_keys(X.index, "X")
+        X = X[(match_keys(keys, read_keys(y.index, "y")[0][list(keys)].drop_duplicates()) >= 0)[series]]
+    past = X if own.shape[1] == 0 else own if X is None else own.join(X, on=X.index.names).set_axis(own.index)
+    model = model.clone()
+    model._fit_part(y, cutoff, fh, lambda: model._fit(y, past, model.fh))
+    quantiles = model.predict_quantiles(X=X, alpha=alpha)
+    return quantiles.set_axis([str(level) for level in alpha], axis=1).reset_index()

@@ -1,0 +1,138 @@
+"""The history of the bottom series, in dense shards on the workers."""
+
+import pickle
+from collections.abc import Sequence
+from functools import cached_property
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from dask.delayed import Delayed
+from scipy import sparse
+
+from sktime_coherent._adapter.panel import Panel, describe, match_keys, read_rows
+from sktime_coherent._typing import Array
+from sktime_coherent.distributed.table import Columns, constant, gather, reduce_tree
+from sktime_coherent.hierarchy.structure import Hierarchy
+from sktime_coherent.topdown.history import partial_sums
+from sktime_coherent.topdown.lattice import sizes, smallest_sales
+from sktime_coherent.topdown.store import Store
+
+SHARD_VALUES = 1 << 23
+_PARCELS = pd.DataFrame(
+    {"shard": pd.Series(dtype="int64"), "rows": pd.Series(dtype=pd.ArrowDtype(pa.large_binary()))}
+)
+
+
+class DaskStore(Store):
+    """Shards of consecutive series, gathered from `table` by one shuffle and then kept on the workers.
+
+    `bottom` gives the keys and the calendar of the series; its values are not used.
+    """
+
+    def __init__(self, hierarchy: Hierarchy, table: dd.DataFrame, columns: Columns, bottom: Panel) -> None:
+        super().__init__(hierarchy)
+        self._table, self._columns, self._bottom = table, columns, bottom
+        self.shard_size = max(1, SHARD_VALUES // len(bottom.calendar))
+        self._ranges = [
+            slice(start, start + self.shard_size) for start in range(0, len(bottom.keys), self.shard_size)
+        ]
+
+    def rows(self, series: Array) -> Delayed:
+        """The history of some series, which ascend, on a worker."""
+        shard_of = series // self.shard_size
+        parts = [
+            dask.delayed(np.take)(self._shards[shard], series[shard_of == shard] % self.shard_size, axis=0)
+            for shard in np.unique(shard_of)
+        ]
+        return gather(np.concatenate, parts)
+
+    def take(self, series: Array) -> Array:
+        return np.asarray(self.rows(series).compute())
+
+    def _partial_sums(self, summing: sparse.csr_array) -> Array:
+        columns = summing.tocsc()
+        parts = [
+            dask.delayed(_sum_shard)(constant(columns[:, series]), shard)
+            for series, shard in zip(self._ranges, self._shards, strict=True)
+        ]
+        nodes, found = reduce_tree(add_by_node, parts).compute()
+        sums = np.zeros((3, summing.shape[0], len(self._bottom.calendar)))
+        sums[:, nodes] = found.swapaxes(0, 1)
+        return sums
+
+    def _sizes(self) -> tuple[Array, Array]:
+        smallest, largest = zip(*dask.compute(*map(dask.delayed(sizes), self._shards)), strict=True)
+        return smallest_sales(np.concatenate(smallest)), np.concatenate(largest)
+
+    @cached_property
+    def _shards(self) -> Sequence[Delayed]:
+        keys, calendar, count = self._bottom.keys, self._bottom.calendar, len(self._ranges)
+        all_keys = constant(keys.astype("category"))
+        parcels = [
+            dask.delayed(_pack)(part, self._columns, all_keys, calendar, self.shard_size)
+            for part in self._table.to_delayed()
+        ]
+        gathered = dd.from_delayed(parcels, meta=_PARCELS, verify_meta=False)
+        by_shard = gathered.set_index("shard", divisions=list(range(count + 1))).to_delayed()
+        return dask.persist(
+            *(
+                dask.delayed(_unpack)(part, all_keys, series, calendar)
+                for part, series in zip(by_shard, self._ranges, strict=True)
+            )
+        )
+
+
+def add_by_node(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Add up pairs of distinct node numbers and their values."""
+    nodes = np.unique(np.concatenate([numbers for numbers, _ in parts]))
+    total = np.zeros((len(nodes), *parts[0][1].shape[1:]), parts[0][1].dtype)
+    for numbers, values in parts:
+        for row, value in zip(np.searchsorted(nodes, numbers), values, strict=True):
+            total[row] += value
+    return nodes, total
+
+
+def _sum_shard(summing: sparse.csc_array, values: Array) -> tuple[Array, Array]:
+    nodes = np.unique(summing.indices)
+    return nodes, partial_sums(summing.tocsr()[nodes], values).swapaxes(0, 1)
+
+
+def _pack(
+    part: pd.DataFrame, columns: Columns, keys: pd.DataFrame, calendar: pd.Index, size: int
+) -> pd.DataFrame:
+    """A partition's rows as one parcel for each shard, so that the shuffle moves few, compact rows."""
+    if part.empty:
+        return _PARCELS
+    rows = read_rows(columns.indexed(part).index, "The table", like=calendar)
+    values = np.maximum(rows.numbers(part[columns.target]), 0)
+    series = match_keys(rows.keys, keys)
+    cells = (series % size * len(calendar)).astype(np.int32)[rows.series]
+    cells += calendar.get_indexer(rows.calendar).astype(np.int32)[rows.period]
+    shard_of = (series // size).astype(np.int32)[rows.series]  # totals get -1
+    order = np.argsort(shard_of, kind="stable")
+    shards, starts = np.unique(shard_of[order], return_index=True)
+    parcels = {
+        shard: pickle.dumps((cells[chosen], values[chosen]))
+        for shard, chosen in zip(shards, np.split(order, starts[1:]), strict=True)
+        if shard >= 0
+    }
+    return pd.DataFrame(
+        {"shard": list(parcels), "rows": pd.array(list(parcels.values()), _PARCELS["rows"].dtype)}
+    ).astype(_PARCELS.dtypes)
+
+
+def _unpack(parcels: pd.DataFrame, keys: pd.DataFrame, series: slice, calendar: pd.Index) -> Array:
+    cells, values = map(np.concatenate, zip(*map(pickle.loads, parcels["rows"]), strict=True))
+    dense = np.zeros((len(keys[series]), len(calendar)), values.dtype)
+    seen = np.zeros(dense.size, bool)
+    seen[cells] = True
+    if np.count_nonzero(seen) < len(cells):
+        row, period = divmod(int(np.argmax(np.bincount(cells) > 1)), len(calendar))
+        raise ValueError(
+            f"The table has duplicate rows, the first at {describe(keys[series], row, calendar[period])}."
+        )
+    dense.reshape(-1)[cells] = values
+    return dense

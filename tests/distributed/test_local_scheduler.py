@@ -1,0 +1,36 @@
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from sktime.forecasting.naive import NaiveForecaster
+
+from sktime_coherent import E2ETDForecaster
+from sktime_coherent.distributed import forecast_quantiles
+
+REQUEST = {"time": "date", "target": "sales", "fh": [1, 3], "alpha": [0.5]}
+
+
+def test_without_a_client_or_a_formula(shop):
+    y = (shop * 0.3).rename({"A": 1, "B": 2}, level="store")
+    table = dd.from_pandas(y.reset_index().assign(price=1.5), npartitions=3)
+    result = forecast_quantiles(E2ETDForecaster(), table, **REQUEST).compute().set_index(y.index.names)
+    expected = E2ETDForecaster().fit(y, fh=[1, 3]).predict_quantiles(alpha=[0.5])
+    assert list(result.sort_index().index) == list(expected.index)
+    np.testing.assert_allclose(result.sort_index(), expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "sign", "message"),
+    [
+        (NaiveForecaster(), 1, "a forecaster of sktime_coherent"),
+        (E2ETDForecaster(hierarchy="store/aisle"), 1, "no column 'aisle'"),
+        (E2ETDForecaster(), -1, "mostly negative"),
+    ],
+)
+def test_bad_requests(shop, model, sign, message):
+    with pytest.raises(ValueError, match=message):
+        forecast_quantiles(model, (sign * shop).reset_index(), **REQUEST)
+
+
+def test_a_formula_that_leaves_out_a_key_is_refused(shop):
+    with pytest.raises(ValueError, match=r"duplicate rows.*store='A'"):
+        forecast_quantiles(E2ETDForecaster(hierarchy="store"), shop.reset_index(), **REQUEST)
