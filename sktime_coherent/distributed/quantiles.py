@@ -67,7 +67,7 @@ def forecast_quantiles(
         table = dd.from_pandas(table)
     if table.index.name is not None and table.index.name not in table.columns:
         table = table.reset_index()
-    alpha = check_alpha(list(alpha) if isinstance(alpha, tuple) else alpha, name="alpha")
+    levels = check_alpha(list(alpha) if isinstance(alpha, tuple) else alpha, name="alpha")
 
     named = [
         value for value in model.get_params(deep=False).values() if isinstance(value, str | list | tuple)
@@ -85,11 +85,11 @@ def forecast_quantiles(
         others = table.dtypes.drop([time, target, *extra], errors="ignore")
         keys = [name for name, dtype in others.items() if dtype.kind not in "fb"]
     columns = Columns([keys] if isinstance(keys, str) else list(keys), time, target)
-    for name in [*columns.index, target]:
+    for name in [*columns.row_names, target]:
         if name not in table.columns:
             raise ValueError(f"The table has no column {name!r}. Its columns are {list(table.columns)}.")
 
-    table = table[[*columns.index, target, *(name for name in extra if name not in columns.keys)]]
+    table = table[[*columns.row_names, target, *(name for name in extra if name not in columns.keys)]]
     if isinstance(model, TopDownForecaster):
-        return forecast_hierarchy(model.clone(), table, columns, fh, alpha, X)
-    return forecast_panel(model.clone(), table, columns, fh, alpha, X)
+        return forecast_hierarchy(model.clone(), table, columns, fh, levels, X)
+    return forecast_panel(model.clone(), table, columns, fh, levels, X)

@@ -24,13 +24,15 @@ class Columns(NamedTuple):
     target: str
 
     @property
-    def index(self) -> list[str]:
+    def row_names(self) -> list[str]:
         """The columns that name a row."""
         return [*self.keys, self.time]
 
     def indexed(self, part: pd.DataFrame) -> pd.DataFrame:
         """A table as a long frame, indexed by the keys that it has and the time. Frames stay as they are."""
-        return part.set_index([name for name in self.index if name in part]) if self.time in part else part
+        return (
+            part.set_index([name for name in self.row_names if name in part]) if self.time in part else part
+        )
 
 
 class Survey(NamedTuple):
@@ -102,7 +104,7 @@ def _survey_part(part: pd.DataFrame, columns: Columns) -> Survey | None:
         keys[is_bottom],
         stamps if is_bottom.any() else stamps[:0],
         part[~is_bottom[series]],
-        np.count_nonzero(values > 0) - np.count_nonzero(negative),
+        int(np.count_nonzero(values > 0) - np.count_nonzero(negative)),
         str(index[int(negative.argmax())]) if negative.any() else None,
     )
 

@@ -79,6 +79,7 @@ class TopDownForecaster(SampleForecaster):
     _covariates: list[CovariateSpec]
     _regressors: Regressors | None
     _store: Store
+    upper_selection_: pd.DataFrame | None
 
     def _requested_levels(self, names: list[Any]) -> list[Level] | None:
         """The upper levels that the parameters name, the lowest last; None to choose them."""
@@ -109,16 +110,26 @@ class TopDownForecaster(SampleForecaster):
         self._seed, self._sales, self._regressors = draw_seed(self.random_state), sales, None
         if X is not None and X.shape[1] and self.use_regressors:
             self._regressors = read_regressors(X, sales.bottom.keys, self._cutoff)
-        requested = self._requested_levels(list(sales.bottom.keys))
+        requested, self.upper_selection_ = self._requested_levels(list(sales.bottom.keys)), None
         self._nodes = Nodes(sales, self.hierarchy, requested or [])
         self._store = store(self._nodes.structure)
-        levels = requested or choose_levels(self._nodes.structure, self._store.sums)
+        levels = requested or self._choose_levels()
         self._levels = levels if self._reconciles() else levels[-1:]
         self.upper_levels_ = [level_name(level, self._nodes.structure.names) for level in self._levels]
         self._take_in()
         self._fit_members()
         self._fit_shares()
         return self
+
+    def _choose_levels(self) -> list[Level]:
+        structure = self._nodes.structure
+        levels, candidates = choose_levels(structure, self._store.sums, self._period())
+        names = pd.Index([level_name(level, structure.names) for level in structure.levels], name="level")
+        self.upper_selection_ = pd.DataFrame(candidates, names)
+        return levels
+
+    def _period(self) -> int:
+        return self.sp or seasonal_period(self._sales.bottom.calendar)
 
     def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
         earlier, upper_keys = self._sales, self._nodes.upper_keys(self._levels)
@@ -230,12 +241,10 @@ class TopDownForecaster(SampleForecaster):
         self._share_model, self._covariates = None, []
         if self.shares == "static" or self._levels[-1] == self._nodes.structure.bottom:
             return
-        calendar = self._sales.bottom.calendar
-        self._covariates = choose_covariates(self._regressors, calendar[-WINDOW:])
+        self._covariates = choose_covariates(self._regressors, self._sales.bottom.calendar[-WINDOW:])
         surroundings = self._shares(self._regressors, 0).surroundings
         sample = choose_sample(surroundings.branch_of, surroundings.like_of)
         if len(sample):
             data = surroundings.around(sample, self._store.take(sample))
             with one_blas_thread():
-                period = self.sp or seasonal_period(calendar)
-                self._share_model = fit_shares(data, surroundings.like_of[sample], period)
+                self._share_model = fit_shares(data, surroundings.like_of[sample], self._period())

@@ -18,9 +18,10 @@ class E2ETDForecaster(TopDownForecaster):
 
     Parameters
     ----------
-    forecaster : None, "ets", sktime forecaster or list of those
-        The model of the upper series. "ets" is exponential smoothing with regressors, which selects its
-        own form. A list is averaged.
+    forecaster : None, "auto", "ets", sktime forecaster or list of those
+        The model of the upper series. "auto", the default, blends several fast models with calendar
+        effects, and takes its spread from a backtest. "ets" is the paper's: exponential smoothing with
+        regressors, which selects its own form. A list is averaged.
     hierarchy : str, optional
         A formula over the index levels of `y`, in which ``/`` nests and ``*`` crosses. By default they
         nest in index order.
@@ -53,6 +54,8 @@ class E2ETDForecaster(TopDownForecaster):
     ----------
     upper_levels_ : list of str
         The levels that are forecast directly. The last is the one that is split.
+    upper_selection_ : pandas.DataFrame or None
+        With ``upper="auto"``, each level's cost, its noise, and why it was chosen or not.
 
     Examples
     --------

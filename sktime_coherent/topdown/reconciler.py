@@ -23,7 +23,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
 
     Parameters
     ----------
-    forecaster : None, "ets", sktime forecaster or list of those
+    forecaster : None, "auto", "ets", sktime forecaster or list of those
         The model of `level`. By default the built-in one of `E2ETDForecaster`.
     level : str or tuple of str, default="total"
         The keys that the forecast level keeps apart.

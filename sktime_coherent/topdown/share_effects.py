@@ -36,9 +36,9 @@ class ShareEffects(NamedTuple):
         """Whether shares differ from step to step."""
         return bool(self.season.any() or self.covariates.any())
 
-    def factors(self, data: ShareData) -> tuple[Array, Array | float]:
+    def factors(self, data: ShareData) -> tuple[Array, Array]:
         """(series, past + future) factors on the series' shares, and on their likes' shares."""
-        log, like_log = np.tensordot(self.covariates, data.covariates, 1), 0.0
+        log, like_log = np.tensordot(self.covariates, data.covariates, 1), np.zeros(1)
         if self.season.any():
             indexes = _season_terms(data, self.period)
             log = log + np.tensordot(self.season, indexes, 1)
