@@ -269,6 +269,20 @@ class SampleForecaster(BaseForecaster):
         X, y = (part.to_frame() if isinstance(part, pd.Series) else part for part in (X, y))
         return X, y, None, None
 
+    def _check_fh(self, fh: Any, pred_int: bool = False) -> Any:
+        horizon = self._fh if fh is None else fh
+        times = horizon.to_pandas() if isinstance(horizon, ForecastingHorizon) else horizon
+        if getattr(times, "tz", None) is None or not isinstance(times, pd.Index):
+            return super()._check_fh(fh, pred_int=pred_int)
+        # sktime counts steps on the wall clock, and so takes a repeated hour for a duplicate.
+        horizon = ForecastingHorizon(times, is_relative=False)
+        if self._steps(horizon)[0] < 1:
+            raise NotImplementedError(
+                f"{type(self).__name__} can not perform in-sample prediction: {times[0]}."
+            )
+        self._fh = horizon
+        return horizon
+
     def _set_cutoff_from_y(self, y: pd.DataFrame) -> None:
         if not self.is_fitted:
             self._cutoff = read_times(y.index)[0][-1:].rename(y.index.names[-1])

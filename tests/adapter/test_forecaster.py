@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sktime.forecasting.base import BaseForecaster
 
-from sktime_coherent import E2ETDForecaster
+from sktime_coherent import E2ETDForecaster, TemporalCoherentCombiner
 
 
 @pytest.mark.parametrize(
@@ -36,3 +36,11 @@ def test_series_in_series_out(shop):
     forecast = E2ETDForecaster(n_samples=10).fit(shop["sales"], fh=1).predict()
     assert isinstance(forecast, pd.Series)
     assert forecast.name == "sales"
+
+
+def test_the_horizon_may_hold_a_repeated_hour():
+    times = pd.date_range("2023-10-27", "2023-10-29 23:00", freq="h", tz="Europe/Berlin")
+    model = TemporalCoherentCombiner(["arx"]).fit(pd.Series(1.0, times[:48]), fh=times[48:])
+    assert model.predict_interval().index.equals(times[48:])
+    with pytest.raises(NotImplementedError, match="in-sample"):
+        model.predict(times[47:])
