@@ -45,7 +45,7 @@ class TemporalForecaster(NamedExperts, SampleForecaster):
         "regressors": Regressors,
         "cycles": Cycles,
         "record": Record,
-        "series": SeriesState,
+        "series-state": SeriesState,
     }
     _derived = ("_experts", "_longer")
 
@@ -56,6 +56,8 @@ class TemporalForecaster(NamedExperts, SampleForecaster):
     backtest: int | None
     random_state: Any
     _series: list[SeriesState]
+    _longer: dict[int, Record]
+    """Records for a longer horizon than that of `fit`, which a prediction had to backtest."""
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         read_method(self)
@@ -105,8 +107,7 @@ class TemporalForecaster(NamedExperts, SampleForecaster):
         }
         if not any(isinstance(expert, str) or 1 in expert for expert in self._experts.values()):
             raise ValueError("At least one expert must forecast the single periods, the block length 1.")
-        self._longer: dict[int, Record] = {}
-        """Records for a longer horizon than that of `fit`, which a prediction had to backtest."""
+        self._longer = {}
 
     def _read(self, y: pd.DataFrame, earlier: Panel | None) -> Panel:
         rows = read_rows(y.index, like=self._cutoff)

@@ -61,6 +61,7 @@ class TemporalCoherentCombiner(TemporalForecaster):
 
     Examples
     --------
+    >>> from sktime_coherent import TemporalCoherentCombiner
     >>> from sktime_coherent.datasets import make_prices
     >>> y, X = make_prices(n_days=30)
     >>> model = TemporalCoherentCombiner().fit(y, X=X, fh=range(1, 25))

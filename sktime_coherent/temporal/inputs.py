@@ -41,7 +41,7 @@ class Inputs:
         columns: list[Column] = []
         for name, values in self._columns.items():
             if name in self._X.categories:
-                past = values[self._rows[series], : len(self._y.calendar)]
+                past = values[self._rows[series], self._start(series) : len(self._y.calendar)]
                 columns += [(name, int(code)) for code in np.unique(past[past >= 0])]
             else:
                 columns.append((name, None))
@@ -57,11 +57,12 @@ class Inputs:
         values, table = self._y.values[series], self._cycles.table
         if np.isnan(values).all():
             raise ValueError(f"y has no value for {describe(self._y.keys, series)}.")
+        start = self._start(series)
         X = np.empty((len(columns), self._n_cycles, self._cycles.period))
         for x, (name, code) in zip(X, columns, strict=True):
-            column = self._columns[name][self._rows[series]]
+            column = self._columns[name][self._rows[series], start:]
             column = column if code is None else np.where(np.isnan(column), np.nan, column == code)
-            x[:] = table(column, self._cells, self._n_cycles)
+            x[:] = table(column, self._cells[start:], self._n_cycles)
         cycles = table(values, self._cells[: len(values)], self._n_cycles)
         return make_history(cycles, X, self._first, self._elapsed, self._cycles.daily)
 
@@ -77,6 +78,10 @@ class Inputs:
             columns = {name: _one_series(panel, row) for name, panel in self._X.columns.items()}
             past, times = self._calendar[: needed[0]], self._calendar[needed]
             replace(self._X, columns=columns).require(past, times, self._y.keys.iloc[[series]])
+
+    def _start(self, series: int) -> int:
+        """The first value. What comes before it is on the calendar only because of other series."""
+        return int(np.isnan(self._y.values[series]).argmin())
 
 
 def _one_series(panel: Panel, row: int) -> Panel:

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 from sktime_coherent._typing import Array
 
-_FAST, _SLOW = 3, 20  # half-lives in cycles, of the whole cycle's errors and of each period's
+_FAST, _SLOW = 2, 8  # half-lives in cycles, of the whole cycle's errors and of each period's
 _DISAGREEMENT = 0.25  # share of the volatility that follows how far the experts are apart
 _MADE_UP = 200  # paths that stand in for errors where there are none
 
@@ -96,15 +96,16 @@ def _expected_size(sizes: Array) -> Array:
     """(cycles + 1, period): for each cycle of `sizes` and the next, a mean of the sizes before it."""
     usual = sizes.mean()
 
+    # A cycle of few periods says less about the volatility, so it takes more of them.
+    patience = max(1, 24 / sizes.shape[1]) ** 0.5
+
     def smoothed(values: Array, half_life: float) -> Array:
         values = np.vstack([np.full(values.shape[1], usual), values])
-        poles = [1, -(0.5 ** (1 / half_life))]
+        poles = [1, -(0.5 ** (1 / half_life / patience))]
         return lfilter([1], poles, values, axis=0) / lfilter([1], poles, np.ones(len(values)))[:, None]
 
-    # A cycle of few periods says less about the volatility, so it takes more of them.
-    fast = _FAST * max(1, 12 / sizes.shape[1]) ** 0.5
     return (
-        0.5 * smoothed(sizes.mean(axis=1, keepdims=True), fast) + 0.5 * smoothed(sizes, _SLOW) + 1e-3 * usual
+        0.5 * smoothed(sizes.mean(axis=1, keepdims=True), _FAST) + 0.5 * smoothed(sizes, _SLOW) + 1e-3 * usual
     )
 
 

@@ -88,12 +88,12 @@ def advance(record: Record, setup: Setup, history: History, refit: bool) -> Reco
     earlier = slice(None) if len(targets) == n - seen else slice(0)
     base = np.concatenate([record.base[earlier], by_target])
     errors = _actual(history, len(base))[:, None] @ setup.columns.summing(setup.method.aggregation).T - base
+    weights, combined = record.weights, _apply(record.weights, by_target)
     if refit:
-        combined = _combine_in_turn(setup, by_target, errors, targets)
+        # After a single cycle, the weights that were in use give the errors that were really made.
+        if len(targets) > 1 or leads > 1 or not weights.any() or np.isnan(combined).any():
+            combined = _combine_in_turn(setup, by_target, errors, targets)
         weights = np.array([_weights(setup, errors[-setup.window :, lead]) for lead in range(leads)])
-    else:
-        weights = record.weights
-        combined = _apply(weights, by_target)
     combined = np.concatenate([record.combined[earlier], combined])
     kept = slice(-setup.window, None)
     return Record(history.first, history.values, base[kept].copy(), combined[kept].copy(), models, weights)

@@ -49,6 +49,8 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
 
     Examples
     --------
+    >>> import numpy as np, pandas as pd
+    >>> from sktime_coherent import CoherentCombinationRegressor
     >>> rng = np.random.default_rng(0)
     >>> actual = rng.normal(50, 10, (100, 2))
     >>> blocks = {(2, 1): actual.mean(axis=1), (1, 1): actual[:, 0], (1, 2): actual[:, 1]}
@@ -194,7 +196,7 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
         return storage.pack(dict(vars(self)), _STORED_TYPES)
 
     def __setstate__(self, packed: dict[str, Any]) -> None:
-        vars(self).update(storage.unpack(packed, _STORED_TYPES))
+        self.__dict__.update(storage.unpack(packed, _STORED_TYPES))
 
 
 def _numbers(table: Any, name: str) -> Array:

@@ -1,7 +1,7 @@
 """The weights that turn stacked base forecasts into one forecast of each period."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -19,7 +19,7 @@ SHRINKAGES: dict[str | None, Callable[[Array], Array]] = {
     "gis": nonlinear.geometric_inverse,
     None: shrinkage.sample_covariance,
 }
-CHOICES = {
+CHOICES: dict[str, list[Any]] = {
     "aggregation": ["mean", "sum"],
     "structure": ["full", "by-expert", "by-node", "diagonal"],
     "shrinkage": list(SHRINKAGES),
