@@ -3,8 +3,8 @@
 Weights are computed once per row of a table, and each draw inverts its row's distribution function.
 
 - Totals up to `EXACT` have a row each, and follow the conditional distribution exactly.
-- Larger totals share rows that lie a quarter of a standard deviation apart. A draw is made for the
-  row's total and scaled to its own, so the cost does not grow with the counts.
+- Larger totals share rows that lie a fraction of a standard deviation apart. A share is drawn for the
+  row's total and applied to the draw's own, so the cost does not grow with the counts.
 - Far outside the marginals, conditioning would hand the whole excess to the heavier tail. So the table
   ends `_REACH` deviations from the mean, and the excess is shared in proportion to the means.
 
@@ -51,7 +51,7 @@ def workspace() -> tuple[Array, ...]:
         np.empty((8, MAX_CELLS + 1)),
         np.empty((MAX_CELLS, MAX_CELLS)),
         np.empty(_MAX_ROWS * _ROW, np.uint32),
-        np.empty(_MAX_ROWS * _ROW),
+        np.empty((_MAX_ROWS * _ROW, 2)),
         np.empty(_MAX_ROWS * _GUIDE, np.uint32),
     )
 
@@ -66,7 +66,7 @@ def split_nodes(
     marginals: Array,
     joint: Array,
     cumulative: Array,
-    starts: Array,
+    lines: Array,
     guide: Array,
 ) -> None:
     """Split rows of `draws` in place, one node after another.
@@ -81,11 +81,12 @@ def split_nodes(
         Keys of the node itself, and of the nodes with the same leaves in any branch.
     draw_keys : (2, n) uint32 array
         Keys of the draw itself, and of its path through time.
-    marginals, joint, cumulative, starts, guide
+    marginals, joint, cumulative, lines, guide
         From `workspace`.
     """
     n = draws.shape[1]
     uniform, row_of, cell_of = np.empty(n, np.uint32), np.empty(n, np.uint32), np.empty(n, np.uint32)
+    shares = np.empty(n)
     knots, offsets = np.empty(_MAX_ROWS), np.empty(_MAX_ROWS, np.uint32)
     for node in range(len(rows)):
         a, b = draws[rows[node, 0]], draws[rows[node, 1]]
@@ -113,7 +114,11 @@ def split_nodes(
             for row in range(first, last + 1):
                 knots[row] = row
         else:
-            first, last = _share_rows(a, mean, pull, low, high, 0.25 * spread / mean, row_of, knots)
+            # Rows can lie further apart where the halves' shares hardly depend on the total.
+            drift = abs(variance_a / (variance_a + variance_b) - mean_a / mean) + abs(laws[node, THETA] - 1.0)
+            gap = max(0.25, min(1.0, 0.05 / (drift + 1e-9))) * spread / mean
+            low = max(low, float(math.floor(mean / 16.0))) if mean > 4 * EXACT else low
+            first, last = _share_rows(a, mean, pull, low, high, gap, row_of, knots)
 
         count_a = tabulate(mean_a, variance_a, knots[last], marginals[0], marginals[1], marginals[2])
         count_b = tabulate(mean_b, variance_b, knots[last], marginals[3], marginals[4], marginals[5])
@@ -121,21 +126,22 @@ def split_nodes(
         used = 0
         for row in range(first, last + 1):
             if knots[row] >= 0.0:
-                offsets[row] = used + 1
+                offsets[row] = used
                 used = _condition(
-                    knots[row], marginals, count_a, count_b, joint, cumulative, starts, used, guide, row
+                    knots[row], marginals, count_a, count_b, joint, cumulative, lines, used, guide, row
                 )
 
         _uniforms(node_keys[node], draw_keys, laws[node, LASTING], laws[node, COMMON], uniform)
-        _look_up(row_of, uniform, guide, cumulative, cell_of)
         if exact:
             for j in range(n):
-                part = cell_of[j] - offsets[row_of[j]]
-                b[j] = a[j] - part
-                a[j] = part
+                cell_of[j] = _look_up(row_of[j], uniform[j], guide, cumulative) - offsets[row_of[j]]
+            for j in range(n):
+                a[j], b[j] = cell_of[j], a[j] - cell_of[j]
         else:
-            reach = mean + (high - mean) / pull
-            _rescale(a, b, row_of, cell_of, uniform, knots, cumulative, starts, reach, mean_a / mean)
+            for j in range(n):
+                cell = _look_up(row_of[j], uniform[j], guide, cumulative)
+                shares[j] = lines[cell, 0] + lines[cell, 1] * uniform[j]
+            _apportion(a, b, shares, uniform, mean + (high - mean) / pull, mean_a / mean)
 
 
 @compiled
@@ -191,50 +197,55 @@ def _condition(
     count_b: int,
     joint: Array,
     cumulative: Array,
-    starts: Array,
+    lines: Array,
     used: int,
     guide: Array,
     row: int,
 ) -> int:
     """Append the row for total `z` to the table, and return the new number of entries.
 
-    Entry c covers the values of A from ``starts[c - 1]`` up to ``starts[c]``, and the uniform numbers from
-    ``cumulative[c - 1]`` up to ``cumulative[c]``. `guide` points at or just before the entry of a number.
+    Entry c covers a range of values of A, and the uniform numbers u below ``cumulative[c]`` that no earlier
+    entry does. A's share of z is then ``lines[c, 0] + lines[c, 1] * u``. `guide` points at or just before
+    the entry of a number.
     """
-    edges_a, edges_b, sums = marginals[0], marginals[3], marginals[6:].reshape(-1)
-    a = max(edges_a[0], z - edges_b[count_b] + 1.0)
-    i, j, count, total = 0, count_b - 1, 0, 0.0
+    edges_a, edges_b = marginals[0], marginals[3]
+    start = a = max(edges_a[0], z - edges_b[count_b] + 1.0)
+    i, j, entry, total = 0, count_b - 1, np.uint64(used), 0.0
     while i < count_a and edges_a[i + 1] <= a:
         i += 1
     while j >= 0 and edges_b[j] > z - a:
         j -= 1
-    starts[used], cumulative[used] = a, 0
     while i < count_a and j >= 0:
-        end_a, end_b = edges_a[i + 1], z - edges_b[j] + 1.0
+        end_a, end_b = edges_a[np.uint64(i + 1)], z - edges_b[np.uint64(j)] + 1.0
         end = min(end_a, end_b)
-        total += (end - a) * joint[i, j]
-        sums[count] = total
-        count += 1
-        starts[used + count] = a = end
+        total += (end - a) * joint[np.uint64(i), np.uint64(j)]
+        lines[entry, 0], lines[entry, 1], a = end, total, end
+        entry += np.uint64(1)
         i += end_a <= end_b
         j -= end_b <= end_a
-    if count == 0 or total < 1e-290:  # underflow: split by the ends of the marginals, which is always valid
-        starts[used] = math.floor(z * edges_a[count_a] / max(edges_a[count_a] + edges_b[count_b], 1.0))
-        starts[used + 1], count, total = starts[used] + 1.0, 1, 1.0
-    slot, stop = row * _GUIDE, (row + 1) * _GUIDE
-    guide[slot:stop] = 0
-    scale = _ONE / total
-    for c in range(count):
-        bound = min(int(sums[c] * scale + 0.5), _ONE) if c < count - 1 else _ONE
-        cumulative[used + 1 + c] = bound
-        passed = slot + ((bound + (_ONE >> _GUIDE_BITS) - 1) >> (24 - _GUIDE_BITS))
-        if passed < stop:
-            guide[np.uint64(passed)] += 1
-    entry = used + 1
-    for g in range(slot, stop):
-        entry += guide[np.uint64(g)]
-        guide[np.uint64(g)] = entry
-    return used + count + 1
+    stop = int(np.int64(entry))
+    if total < 1e-290:  # underflow: split by the ends of the marginals, which is always valid
+        start = float(math.floor(z * edges_a[count_a] / max(edges_a[count_a] + edges_b[count_b], 1.0)))
+        lines[used, 0], stop, total = start + 1.0, used + 1, 1.0
+
+    pointers = guide[row * _GUIDE : (row + 1) * _GUIDE]
+    pointers[:] = 0
+    scale, per_unit, below = _ONE / total, 1.0 / max(z, 1.0), 0
+    for c in range(used, stop):
+        entry = np.uint64(c)
+        end = lines[entry, 0]
+        bound = min(int(lines[entry, 1] * scale + 0.5), _ONE) if c < stop - 1 else _ONE
+        slope = (end - start - 1.0) * per_unit / max(bound - below, 1)
+        cumulative[entry], lines[entry, 0], lines[entry, 1] = bound, start * per_unit - slope * below, slope
+        start, below = end, bound
+        passed = (bound + (_ONE >> _GUIDE_BITS) - 1) >> (24 - _GUIDE_BITS)
+        if passed < _GUIDE:
+            pointers[np.uint64(passed)] = c + 1
+    pointer = np.uint32(used)
+    for g in range(_GUIDE):
+        pointer = max(pointer, pointers[g])
+        pointers[g] = pointer
+    return stop
 
 
 @njit(inline="always")
@@ -257,35 +268,20 @@ def _uniforms(node_keys: Array, draw_keys: Array, lasting: float, common: float,
         out[j] = np.uint32(kept if np.uint32(once & 255) < below_lasting else once) >> 8
 
 
-@compiled
-def _look_up(row_of: Array, uniform: Array, guide: Array, cumulative: Array, cell_of: Array) -> None:
-    for j in range(len(uniform)):
-        u = uniform[j]
-        cell = np.uint64(guide[np.uint64((row_of[j] << _GUIDE_BITS) + (u >> (24 - _GUIDE_BITS)))])
-        while cumulative[cell] <= u:
-            cell += np.uint64(1)
-        cell_of[j] = cell
+@njit(inline="always")
+def _look_up(row: int, u: int, guide: Array, cumulative: Array) -> np.uint64:
+    """The entry of `row` that covers the uniform number `u`."""
+    cell = np.uint64(guide[np.uint64((row << _GUIDE_BITS) + (u >> (24 - _GUIDE_BITS)))])
+    while cumulative[cell] <= u:
+        cell += np.uint64(1)
+    return cell
 
 
 @compiled
-def _rescale(
-    a: Array,
-    b: Array,
-    row_of: Array,
-    cell_of: Array,
-    uniform: Array,
-    knots: Array,
-    cumulative: Array,
-    starts: Array,
-    high: float,
-    share: float,
-) -> None:
-    """Place each draw within its cell, scale it from its row's total to its own, and round at random."""
+def _apportion(a: Array, b: Array, shares: Array, uniform: Array, reach: float, usual_share: float) -> None:
+    """Give A its drawn share of each total up to `reach`, and its usual share beyond, rounded at random."""
     for j in range(len(a)):
-        z, u, cell = float(a[j]), uniform[j], np.uint64(cell_of[j])
-        before = cell - np.uint64(1)
-        within = (float(u) - cumulative[before]) / (float(cumulative[cell]) - cumulative[before])
-        drawn = starts[before] + np.floor(within * (starts[cell] - starts[before]))
-        scaled = drawn * min(z, high) / max(knots[row_of[j]], 1.0) + max(z - high, 0.0) * share
-        part = min(np.floor(scaled + ((u & 255) + 0.5) / 256.0), z)
+        z = float(a[j])
+        part = shares[j] * min(z, reach) + usual_share * max(z - reach, 0.0)
+        part = min(max(np.floor(part + (np.int32(uniform[j] & 255) + 0.5) / 256.0), 0.0), z)
         a[j], b[j] = part, z - part

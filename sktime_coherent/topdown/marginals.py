@@ -18,7 +18,7 @@ def tabulate(mean: float, variance: float, limit: float, edges: Array, density: 
 
     The marginal is Poisson if variance <= mean, and else negative binomial, fitted by moments. Cell i holds
     the counts from ``edges[i]`` up to but not including ``edges[i + 1]``, each with probability
-    ``density[i]``, and ``cdf[i]`` is the probability below it. Above `EXACT`, cells are a quarter of a
+    ``density[i]``, and ``cdf[i]`` is the probability below it. Above `EXACT`, or sooner in a wide marginal, cells are a quarter of a
     standard deviation wide near the mean and grow geometrically away from it, so that their number hardly
     depends on the size of the counts.
     """
@@ -31,15 +31,16 @@ def tabulate(mean: float, variance: float, limit: float, edges: Array, density: 
     log_norm = 0.0 if poisson else math.lgamma(size)
 
     x = float(math.floor(max(mean - 8.0 * sd, 0.0)))
+    exact_up_to, growth = (EXACT, 0.2) if sd <= 2 * EXACT else (2, 0.5)
     count, width, mass = 0, 1.0, math.exp(log_zero)
     edges[0], cdf[0] = x, 0.0
     while x <= limit and count < MAX_CELLS:
         follows_unit_cell = count > 0 and width == 1.0
-        if x > EXACT:
+        if x > exact_up_to:
             if x > mean and count > 0 and mass * width < _NEGLIGIBLE:
                 break
             smooth = max(0.25 * sd, 0.25 * variance / mean, 0.05 * abs(x - mean))
-            width = max(1.0, math.floor(min(0.2 * x, smooth)))
+            width = max(1.0, math.floor(min(growth * x, smooth)))
         if follows_unit_cell and width == 1.0:
             mass *= (mean * (1.0 - beta) + beta * (x - 1.0)) / x
         elif x > 0.0:
