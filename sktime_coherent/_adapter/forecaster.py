@@ -10,16 +10,16 @@ from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
 from sktime_coherent import _summaries
 from sktime_coherent._adapter import storage
 from sktime_coherent._adapter.calendar import covering, following, span
+from sktime_coherent._adapter.estimator import Estimator
 from sktime_coherent._adapter.frames import long_index
 from sktime_coherent._adapter.panel import read_times
-from sktime_coherent._parallel import count_workers
 from sktime_coherent._summaries import Summary
 from sktime_coherent._typing import Array
 
 MTYPES = ["pd.DataFrame", "pd-multiindex", "pd_multiindex_hier"]
 
 
-class SampleForecaster(BaseForecaster):
+class SampleForecaster(Estimator, BaseForecaster):
     """A forecaster whose predictions are all views of one set of joint draws.
 
     sktime's own input checks take far longer than our models and refuse valid data, such as unsorted rows
@@ -140,15 +140,6 @@ class SampleForecaster(BaseForecaster):
         fit()
         self._state = "fitted"
         return self
-
-    def _workers(self) -> int:
-        """Threads to use: ``n_jobs``, else sktime's setting, else joblib's."""
-        config, n_jobs = self.get_config(), getattr(self, "n_jobs", None)
-        if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
-            raise ValueError(f"n_jobs must be None, a positive number, or -1 for all cores, not {n_jobs!r}.")
-        if n_jobs is None and config["backend:parallel"] == "None":
-            return 1
-        return count_workers(n_jobs or (config["backend:parallel:params"] or {}).get("n_jobs"))
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
         return self._table(fh, X, _summaries.MEAN, self._get_varnames())
