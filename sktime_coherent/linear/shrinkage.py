@@ -11,7 +11,9 @@ _LEAST_SHRINKAGE = 1e-4
 def sample_covariance(errors: Array) -> Array:
     """C = E'E / n for (..., n, p) errors, which are not demeaned."""
     errors = np.asarray(errors, float)
-    return errors.swapaxes(-1, -2) @ errors / max(errors.shape[-2], 1)
+    covariance = errors.swapaxes(-1, -2) @ errors
+    covariance *= 1 / max(errors.shape[-2], 1)
+    return covariance
 
 
 def ledoit_wolf(errors: Array) -> Array:
@@ -52,8 +54,7 @@ def constant_correlation(errors: Array) -> Array:
     covariance : (..., p, p) array
     """
     errors = np.asarray(errors, float)
-    n, p = errors.shape[-2:]
-    covariance = sample_covariance(errors)
+    n, covariance = errors.shape[-2], sample_covariance(errors)
     variance = np.diagonal(covariance, axis1=-2, axis2=-1)[..., None]
     sd = np.sqrt(variance)
     inverse = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)
@@ -62,15 +63,16 @@ def constant_correlation(errors: Array) -> Array:
         varying * (varying - 1), 1
     )
     target = mean[..., None, None] * sd * sd.swapaxes(-1, -2)
-    target[..., range(p), range(p)] = variance[..., 0]
+    np.einsum("...ii->...i", target)[...] = variance[..., 0]
 
     # Each double sum factors into sums over one index, so that no second p x p product is needed.
-    squares = errors * errors
-    own = np.einsum("...ij,...ij->...", squares, squares) / max(n, 1) - _squared_norm(variance)
-    cubes = ((squares * errors) @ inverse * (errors @ sd)).sum(axis=(-2, -1)) / max(n, 1)
+    powers = errors * errors
+    total = _fourth_moment(powers) - _squared_norm(covariance)
+    own = _squared_norm(powers) / max(n, 1) - _squared_norm(variance)
+    powers *= errors
+    cubes = (powers @ inverse * (errors @ sd)).sum(axis=(-2, -1)) / max(n, 1)
     shared = cubes - (sd * (covariance @ sd)).sum(axis=(-2, -1)) - own
-    noise = _fourth_moment(squares) - _squared_norm(covariance) - own - mean * shared
-    return _towards(covariance, target, noise, n)
+    return _towards(covariance, target, total - own - mean * shared, n)
 
 
 def schafer_strimmer(errors: Array) -> Array:
@@ -145,7 +147,9 @@ def _fourth_moment(squares: Array) -> Array:
 
 
 def _towards(covariance: Array, target: Array, noise: Array, n: int) -> Array:
-    gap = target - covariance
+    """The shrunk covariance, in the place of `target`."""
+    gap = np.subtract(target, covariance, out=target)
     distance = n * _squared_norm(gap)
     intensity = np.divide(noise, distance, out=np.ones_like(distance), where=(distance > 0) & (n > 1))
-    return covariance + np.clip(intensity, 0, 1)[..., None, None] * gap
+    gap *= np.clip(intensity, 0, 1)[..., None, None]
+    return np.add(gap, covariance, out=gap)

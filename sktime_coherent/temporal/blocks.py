@@ -34,8 +34,10 @@ class Layout(NamedTuple):
     def summing(self, aggregation: str = "mean") -> Array:
         """(columns, period) matrix S from the periods to each column's block."""
         length = self.length[:, None]
-        member = np.arange(self.period) // length == self.position[:, None]
-        return member / (length if aggregation == "mean" else 1.0)
+        periods, start = np.arange(self.period), self.position[:, None] * length
+        return ((start <= periods) & (periods < start + length)) * (
+            1 / length if aggregation == "mean" else 1.0
+        )
 
     def uncovered(self) -> Array:
         """The periods, from 0, that no expert forecasts on their own."""

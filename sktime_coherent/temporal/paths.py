@@ -72,7 +72,7 @@ def draw(pool: Scenarios, cells: Array, n_samples: int, window: int, seed: list[
     return np.hstack([errors, -errors, np.zeros((len(cells), n_samples % 2))])
 
 
-def gain(pool: Scenarios, cells: Array, seen: Array) -> Array:
+def gain(pool: Scenarios, cells: Array, seen: Array, period: int) -> Array:
     """(cells, seen) slopes of the errors in `cells` on those in the cells `seen`.
 
     The covariance is shrunk towards that of a first-order autoregression.
@@ -81,8 +81,8 @@ def gain(pool: Scenarios, cells: Array, seen: Array) -> Array:
     sd = np.sqrt((errors**2).mean(axis=0))
     if not sd.all():
         return (cells[:, None] == seen).astype(float)
-    early = (errors / sd)[:, : 2 * seen[-1] + 2]
-    persistence = np.clip((early[:, 1:] * early[:, :-1]).mean(), 0, 0.99)
+    first = errors[:, :period] / sd[:period]
+    persistence = np.clip((first[:, 1:] * first[:, :-1]).mean(), 0, 0.99)
     share = (len(seen) + 5) / (len(seen) + 5 + n)
 
     def covariance(rows: Array) -> Array:

@@ -153,7 +153,8 @@ def forecast(
     stream = [seed, (history.first + len(history.values)) % 2**32]
     draws = mean.ravel()[needed, None] + paths.draw(pool, needed, n_samples, setup.window, stream)
     if len(seen):
-        draws += paths.gain(pool, needed, seen) @ (history.current[seen, None] - draws[len(cells) :])
+        surprise = history.current[seen, None] - draws[len(cells) :]
+        draws += paths.gain(pool, needed, seen, setup.blocks.period) @ surprise
     return draws[: len(cells)]
 
 

@@ -101,7 +101,8 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
             columns = np.arange(base.shape[1])
         else:
             layout, experts, columns = _labelled_layout(labels, actual.shape[1], self.levels)
-        errors = actual @ layout.summing(method.aggregation).T - base.take(columns, axis=1)
+        errors = (layout.summing(method.aggregation) @ actual.T).T
+        errors -= base if np.array_equal(columns, np.arange(base.shape[1])) else base.T[columns].T
         weights = weights_with_gaps(errors, layout, method)
         if weights is None:
             raise ValueError(
@@ -201,7 +202,7 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
 
 def _numbers(table: Any, name: str) -> Array:
     """(days, columns) floats, refusing text and infinities."""
-    values = np.asarray(table)
+    values = table.to_numpy() if isinstance(table, pd.DataFrame) else np.asarray(table)
     if values.ndim not in ((1, 2) if name == "y" else (2,)) or not values.size:
         raise ValueError(f"{name} must be a table with a row for each day, but has the shape {values.shape}.")
     values = values.reshape(len(values), -1)
@@ -290,11 +291,11 @@ def _labelled_layout(labels: pd.MultiIndex, period: int, levels: Any) -> tuple[L
     names, lengths, positions = labels.levels
     codes = np.array(labels.codes)
     length, position = (
-        pd.to_numeric(np.asarray(level), errors="coerce").astype(float)[code]
+        np.asarray(level if level.dtype.kind in "iu" else pd.to_numeric(level, errors="coerce"), float)[code]
         for level, code in ((lengths, codes[1]), (positions, codes[2]))
     )
     divisors = resolve_levels(period, None)
-    valid = np.isin(length, divisors) & (codes >= 0).all(axis=0)
+    valid = (length[:, None] == divisors).any(axis=1) & (codes >= 0).all(axis=0)
     valid &= (position % 1 == 0) & (position >= 1) & (position * length <= period)
     if not valid.all():
         raise ValueError(

@@ -62,86 +62,91 @@ def combination_weights(errors: Array, layout: Layout, method: Method) -> Array:
     -------
     weights : (period, columns) array
     """
+    # From here on a row is one forecast's errors, so that a group of forecasts is one stretch of memory.
+    errors = np.ascontiguousarray(errors.T)
     if method.weighting == "equal" and errors.any():
-        return _least_squares(errors, layout, method, method.aggregation)
-    to_mean = 1 / layout.length if method.aggregation == "sum" else 1.0
-    summing = layout.summing()
-    informative = errors.any(axis=1)
+        return _least_squares(errors, layout, method, layout.summing(method.aggregation))
+    summing, to_mean = layout.summing(), np.ones(len(errors))
+    if method.aggregation == "sum":
+        to_mean = 1 / layout.length
+        errors = errors * to_mean[:, None]
+    size = np.sqrt(_mean_square(errors.T))
+    if not size.all():
+        errors, size = errors[:, size > 0], size[size > 0]
     # The estimate fades in: its share is 1/2 at _PRIOR_CYCLES, and 0.999 after a year.
-    doubt = 1 / (1 + (np.count_nonzero(informative) / _PRIOR_CYCLES) ** 2)
+    doubt = 1 / (1 + (len(size) / _PRIOR_CYCLES) ** 2)
     weights = doubt * _projection(summing * layout.length[:, None], summing)
-    if informative.any():
-        weights += (1 - doubt) * _adaptive(errors[informative] * to_mean, layout, method, summing)
+    if len(size):
+        weights += (1 - doubt) * _adaptive(errors * (1 / size), layout, method, summing)
     return weights * to_mean
 
 
 def _adaptive(errors: Array, layout: Layout, method: Method, summing: Array) -> Array:
-    """Least squares on errors of equal size, tilted to the experts in form, and then corrected."""
-    errors = errors / np.sqrt(_mean_square(errors))[:, None]
-    scaled, form = errors, np.ones(errors.shape[1])
+    """Least squares on cycles of equal error, tilted to the experts in form, and then corrected."""
+    n, work = errors.shape[1], errors * errors
+    slow = recency(n, 2 * _SLOW)
     # Across experts, a correlation and a tilt together would give large weights of opposite sign.
     if method.structure in ("by-expert", "diagonal"):
-        loss, expert = _relative_loss(errors, layout)
-        recent = recency(len(errors), _FORM)
-        scaled, form = errors * (loss**-0.5)[:, expert], (recent @ loss / recent.sum())[expert]
-    weights = _least_squares(scaled * recency(len(errors), 2 * _SLOW)[:, None], layout, method, "mean", form)
-    return _corrected(weights, errors, summing)
+        loss, expert = _relative_loss(work, layout)
+        recent = recency(n, _FORM)
+        tilt = (loss @ recent / recent.sum())[expert, None]
+        np.take(slow / np.sqrt(loss), expert, axis=0, out=work, mode="clip")
+    else:
+        work[:], tilt = slow, np.ones((1, 1))
+    work *= errors
+    return _corrected(_least_squares(work, layout, method, summing, tilt), errors, summing, work)
 
 
-def _relative_loss(errors: Array, layout: Layout) -> tuple[Array, Array]:
-    """(cycles, experts) squared errors against those usual at their levels, and each column's expert."""
-    squares = errors * errors
-    _, level, size = np.unique(layout.length, return_inverse=True, return_counts=True)
-    usual = (np.bincount(level, squares.mean(axis=0)) / size)[level]
+def _relative_loss(squares: Array, layout: Layout) -> tuple[Array, Array]:
+    """(experts, cycles) squared errors against those usual at their levels, and each forecast's expert."""
+    length = layout.length
+    usual = np.bincount(length, squares.mean(axis=1))[length] / np.bincount(length)[length]
     _, expert, size = np.unique(layout.expert, return_inverse=True, return_counts=True)
-    share = (expert[:, None] == np.arange(len(size))) / size / np.maximum(usual, _JITTER)[:, None]
-    return squares @ share + 0.01, expert
+    share = (np.arange(len(size))[:, None] == expert) / size[expert] / np.maximum(usual, _JITTER)
+    return share @ squares + 0.01, expert
 
 
-def _corrected(weights: Array, errors: Array, summing: Array) -> Array:
+def _corrected(weights: Array, errors: Array, summing: Array, work: Array) -> Array:
     """Add a ridge regression of the combination's error on how far each forecast is from the combination.
 
     This brings in the correlations that the structure leaves out, as far as the errors support them.
+    `work` is scratch space like `errors`.
     """
-    n, p = errors.shape
-    left = errors @ weights.T
-    disagreement = errors - left @ summing.T
-    spread = _mean_square(disagreement)
+    p, n = errors.shape
+    left = weights @ errors
+    apart = np.subtract(errors, np.matmul(summing, left, out=work), out=work)
+    spread = _mean_square(apart.T)
     if spread.max() < _JITTER:
         return weights
-    scale = np.sqrt(0.9 * spread + 0.1)[:, None]
+    scale = np.sqrt(0.9 * spread + 0.1)
     share = _LASTING + (1 - _LASTING) * recency(n, _RECENT)
-    root = np.sqrt(share)[:, None]
-    disagreement *= root / scale
-    target = np.clip(left / scale, -_LARGEST_ERROR, _LARGEST_ERROR) * root
-    gram = disagreement.T @ disagreement if p <= n else disagreement @ disagreement.T
+    apart *= np.sqrt(share) / scale
+    target = (np.clip(left / scale, -_LARGEST_ERROR, _LARGEST_ERROR) * np.sqrt(share)).T
+    gram = apart @ apart.T if p <= n else apart.T @ apart
     gram.flat[:: len(gram) + 1] += _PENALTY * np.trace(gram) / share.sum()
-    factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
-    solved = linalg.cho_solve(factor, disagreement.T @ target if p <= n else target, check_finite=False)
-    slopes = (solved if p <= n else disagreement.T @ solved).T
+    factor = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    solved = linalg.cho_solve(factor, apart @ target if p <= n else target, check_finite=False)
+    slopes = (solved if p <= n else apart @ solved).T
     return weights - slopes + slopes @ summing @ weights
 
 
-def _least_squares(
-    errors: Array, layout: Layout, method: Method, aggregation: str, tilt: Array | None = None
-) -> Array:
-    """Generalised least squares, with each column's standard deviation multiplied by its `tilt`."""
-    summing = layout.summing(aggregation)
-    tilt = np.ones(len(summing)) if tilt is None else tilt
-    by_column = np.ascontiguousarray(errors.T)
-    variance = _mean_square(by_column)
-    floor = _JITTER * (variance + np.median(variance[variance > 0]))
-    solved = summing / tilt[:, None]
-    for columns in _groups(layout, method.structure):
-        covariance = SHRINKAGES[method.shrinkage](by_column[columns].swapaxes(1, 2))
-        np.einsum("...ii->...i", covariance)[...] += floor[columns]
-        solved[columns] = np.linalg.solve(covariance, solved[columns])
-    return _projection(solved / tilt[:, None], summing)
+def _least_squares(errors: Array, layout: Layout, method: Method, summing: Array, tilt: Any = 1.0) -> Array:
+    """Generalised least squares, with each forecast's standard deviation multiplied by its `tilt`."""
+    variance = _mean_square(errors)
+    floor = _JITTER * (variance + np.sort(variance[variance > 0])[np.count_nonzero(variance) // 2])
+    solved = summing / tilt
+    for rows in _groups(layout, method.structure):
+        in_order = np.array_equal(rows.ravel(), np.arange(len(errors)))
+        groups = errors.reshape(*rows.shape, -1) if in_order else errors[rows]
+        covariance = SHRINKAGES[method.shrinkage](groups.swapaxes(1, 2))
+        np.einsum("...ii->...i", covariance)[...] += floor[rows]
+        solved[rows] = np.linalg.solve(covariance, solved[rows])
+    return _projection(solved / tilt, summing)
 
 
 def _projection(solved: Array, summing: Array) -> Array:
     """(S' W^-1 S)^-1 S' W^-1, from W^-1 S."""
-    weights = np.linalg.solve(solved.T @ summing, solved.T)
+    weights = np.linalg.inv(solved.T @ summing) @ solved.T
     # One step of refinement keeps G S = I where W is nearly singular.
     return 2 * weights - weights @ summing @ weights
 
