@@ -1,5 +1,6 @@
 """What the predict methods keep of each cell's draws."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -23,12 +24,15 @@ def order_statistics(alpha: Sequence[float] | Array, n_samples: int) -> Array:
     return np.clip(np.ceil(np.asarray(alpha) * n_samples - 1e-9), 1, n_samples).astype(np.intp) - 1
 
 
+_positions = functools.lru_cache(maxsize=16)(order_statistics)
+
+
 def quantiles(alpha: Sequence[float]) -> Summary:
     """Quantiles that are draws themselves, so that those of counts are whole."""
 
     def reduce(draws: Array) -> Array:
         draws.sort()
-        return draws[..., order_statistics(alpha, draws.shape[-1])]
+        return draws.take(_positions(tuple(alpha), draws.shape[-1]), axis=-1)
 
     return Summary(reduce, len(alpha))
 

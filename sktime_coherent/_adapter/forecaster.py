@@ -55,6 +55,8 @@ class SampleForecaster(Estimator, BaseForecaster):
     }
     _stored_types: ClassVar[dict[str, type]] = {}
     """Inner classes in the fitted state, by the names they are saved under."""
+    _absent: ClassVar[float] = 0.0
+    """What a row that is absent from `y` stands for."""
     _derived: ClassVar[tuple[str, ...]] = ()
     """Attributes that are not saved, because `_derive` rebuilds them."""
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._adapter.forecaster import SampleForecaster
-from sktime_coherent._adapter.panel import match_keys, read_keys
+from sktime_coherent._adapter.frames import long_index
+from sktime_coherent._adapter.panel import match_keys, read_keys, read_times
 from sktime_coherent.distributed.table import Columns, constant, survey
 
 
@@ -38,7 +39,7 @@ def forecast_panel(
         columns.time: calendar[:0],
         **{str(level): np.zeros(0) for level in alpha},
     })  # fmt: skip
-    request = constant((model.set_config(**{"backend:parallel": "None"}), columns, calendar[-1:], fh, alpha))
+    request = constant((model.set_config(**{"backend:parallel": "None"}), columns, calendar, fh, alpha))
     parts = [
         dask.delayed(_forecast)(part, x, request)
         for part, x in zip(by_series(table), regressors, strict=True)
@@ -55,15 +56,21 @@ def _number(part: pd.DataFrame, columns: Columns, keys: pd.DataFrame, count: int
 
 
 def _forecast(part: pd.DataFrame, X: pd.DataFrame | None, request: tuple[Any, ...]) -> pd.DataFrame:
-    model, columns, cutoff, fh, alpha = request
+    model, columns, calendar, fh, alpha = request
     frame = columns.indexed(part)
     y, own = frame[[columns.target]], frame.drop(columns=columns.target)
+    # The partition must span the whole table's calendar, as it would among all series.
+    times = read_times(y.index, "The table", like=calendar)[0]
+    lacking = calendar[[0, -1]].unique().difference(times)
+    if len(lacking):
+        index = long_index(read_keys(y.index[:1], "The table")[0], lacking, columns.row_names)
+        y = pd.concat([y, pd.DataFrame(model._absent, index, y.columns)])
     X = None if X is None else columns.indexed(pd.DataFrame(X))
     if X is not None and X.index.nlevels > 1:
         keys, series = read_keys(X.index, "X")
         X = X[(match_keys(keys, read_keys(y.index, "y")[0][list(keys)].drop_duplicates()) >= 0)[series]]
     past = X if own.shape[1] == 0 else own if X is None else own.join(X, on=X.index.names).set_axis(own.index)
     model = model.clone()
-    model._fit_part(y, cutoff, fh, lambda: model._fit(y, past, model.fh))
+    model._fit_part(y, calendar[-1:], fh, lambda: model._fit(y, past, model.fh))
     quantiles = model.predict_quantiles(X=X, alpha=alpha)
     return quantiles.set_axis([str(level) for level in alpha], axis=1).reset_index()

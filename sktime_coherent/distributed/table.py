@@ -30,9 +30,12 @@ class Columns(NamedTuple):
 
     def indexed(self, part: pd.DataFrame) -> pd.DataFrame:
         """A table as a long frame, indexed by the keys that it has and the time. Frames stay as they are."""
-        return (
-            part.set_index([name for name in self.row_names if name in part]) if self.time in part else part
-        )
+        if self.time not in part:
+            return part
+        names = [name for name in self.row_names if name in part]
+        # set_index would also build the index's hash table, which takes longer than all else.
+        index = pd.MultiIndex.from_frame(part[names]) if len(names) > 1 else pd.Index(part[self.time])
+        return part.drop(columns=names).set_axis(index)
 
 
 class Survey(NamedTuple):

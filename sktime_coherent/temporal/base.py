@@ -40,6 +40,7 @@ class TemporalForecaster(NamedExperts, SampleForecaster):
     """Keeps a `Record` for each series."""
 
     _tags: ClassVar[dict[str, Any]] = {"capability:exogenous": True, "capability:categorical_in_X": True}
+    _absent = np.nan
     _stored_types: ClassVar[dict[str, type]] = {
         "panel": Panel,
         "regressors": Regressors,

@@ -18,9 +18,9 @@ def tabulate(mean: float, variance: float, limit: float, edges: Array, density: 
 
     The marginal is Poisson if variance <= mean, and else negative binomial, fitted by moments. Cell i holds
     the counts from ``edges[i]`` up to but not including ``edges[i + 1]``, each with probability
-    ``density[i]``, and ``cdf[i]`` is the probability below it. Above `EXACT`, or sooner in a wide marginal, cells are a quarter of a
-    standard deviation wide near the mean and grow geometrically away from it, so that their number hardly
-    depends on the size of the counts.
+    ``density[i]``, and ``cdf[i]`` is the probability below it. Above `EXACT`, or sooner in a wide marginal,
+    cells are a quarter of a standard deviation wide near the mean and grow geometrically away from it, so
+    that their number hardly depends on the size of the counts.
     """
     poisson = variance <= mean * (1.0 + 1e-6)
     variance = mean if poisson else variance
