@@ -7,10 +7,11 @@ import pandas as pd
 from sktime.transformations.base import BaseTransformer
 
 from sktime_coherent._adapter import storage
+from sktime_coherent._adapter.estimator import Estimator
 from sktime_coherent._adapter.forecaster import MTYPES, _all_pandas
 
 
-class FrameTransformer(BaseTransformer):
+class FrameTransformer(Estimator, BaseTransformer):
     """A transformer of one column, whose pandas input reaches it as plain data frames, unchecked.
 
     As for `SampleForecaster`, other containers and several columns go sktime's way. Each private hook has

@@ -7,7 +7,7 @@ A series' clock starts at its first sale.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,7 +115,8 @@ def run(
     arrays = (*days, units, *queries[1:])
     types = ("f8", "?", "f4", "f8", "i8", "i8", "f4")
     plain = (np.require(array, kind, ["C", "W"]) for array, kind in zip(arrays, types, strict=True))
-    _run(state, *plain, first, FILTERS, *_layout(sp, width), _seasonal_terms(sp), strict, features, anchors)
+    constants: tuple[Any, ...] = (FILTERS, *_layout(sp, width), _seasonal_terms(sp), strict)
+    _run(state, *plain, first, *constants, features, anchors)
     return features, anchors
 
 
@@ -296,18 +297,20 @@ def _describe(
     """Fill in the features and the anchor of the day `ahead` periods on."""
     _weigh(state, scratch)
     lowest = _log_zero(state, unit) - 0.5
-    centre = total = shared = 0.0
+    centre = total = unknown = shared = 0.0
     for k in range(N_FILTERS):
         mean, variance = one.project(state, starts[k], sizes[k], design, work)
         noise = math.exp(2.0 * one.log_noise(state, starts[k], settings[k, one.POWER], mean))
-        variance += min(noise, 1.0) * (ahead - 1) * settings[k, one.DRIFT] ** 2
+        drift = min(noise, 1.0) * (ahead - 1) * settings[k, one.DRIFT] ** 2
+        level = min(state[starts[k] + sizes[k] * (1 + one.LEVEL) + one.LEVEL], variance) + drift
+        variance += drift
         noise *= 1.0 + settings[k, one.DISTURBANCE] ** 2 * (1.0 - design[one.PASSING] ** 2)
         scratch[1, k], scratch[2, k] = min(max(mean, lowest), state[_PEAK] + 4.0), variance + noise
         centre += scratch[0, k] * scratch[1, k]
         total += scratch[0, k] * scratch[2, k]
-        shared += scratch[0, k] * variance
+        unknown, shared = unknown + scratch[0, k] * variance, shared + scratch[0, k] * level
     spread = min(max(math.sqrt(total), 0.02), 1.5)
-    anchor[SCALE], anchor[SPREAD], anchor[SHARED] = math.exp(centre), spread, shared / total
+    anchor[SCALE], anchor[SPREAD], anchor[SHARED] = math.exp(centre), spread, max(shared / total, 0.0)
     for k in range(N_FILTERS):
         features[k] = min(max((scratch[1, k] - centre) / spread, -4.0), 4.0)
         features[N_FILTERS + k] = math.sqrt(1.0 - state[_EVIDENCE + k]) * -0.6 + 1.5
@@ -321,7 +324,7 @@ def _describe(
         features[at + _N_MEANS + i] = state[record + 3 + i]
     plain = (
         math.log(spread) + 1.0,
-        0.5 * math.log(shared / total) + 1.5,
+        0.5 * math.log(unknown / total) + 1.5,
         0.7 * math.log(min(state[_COUNT], 600.0)) - 2.5,
         0.7 * math.log(min(state[_N_SEEN], 600.0) + 0.5) - 2.0,
         3.0 / (1.0 + state[_N_SEEN]),

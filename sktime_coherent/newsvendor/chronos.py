@@ -30,7 +30,8 @@ def quantiles(sales: Array, horizon: int, device: str = "cpu") -> Array:
     context = np.full((len(sales), CONTEXT), np.nan)
     context[:, CONTEXT - min(sales.shape[1], CONTEXT) :] = sales[:, -CONTEXT:]
     started = np.logical_or.accumulate(context > 0, axis=1)
-    rows = np.flatnonzero(started[:, -1])  # Chronos-2 cannot read an empty history
+    lengths = started.sum(axis=1)
+    rows = np.argsort(-lengths)[: np.count_nonzero(lengths)]  # Chronos-2 cannot read an empty history
     context = np.where(started, context, np.nan)[rows]
     scale = np.nanmax(context, axis=1, initial=0)[:, None, None]
     inputs = torch.tensor(context[:, None] / scale, dtype=torch.float32)
@@ -39,7 +40,8 @@ def quantiles(sales: Array, horizon: int, device: str = "cpu") -> Array:
     length = -(-horizon // PATCH) * PATCH
 
     def forecast(start: int) -> Array:
-        batch = torch.cat(pipeline.predict(inputs[start : start + _BATCH], length, batch_size=_BATCH))
+        needed = inputs[start : start + _BATCH, :, -lengths[rows[start]] :]
+        batch = torch.cat(pipeline.predict(needed, length, batch_size=_BATCH))
         return batch[:, columns, :horizon].transpose(1, 2).float().numpy()
 
     result = np.zeros((len(sales), horizon, len(LEVELS)))

@@ -93,7 +93,9 @@ class Law(NamedTuple):
         inner = self._spline(torch.log(-torch.expm1(inside)) - inside, inverse=True)[0]
         root = (1 + _POWER * (self.shift + self.stretch * inner)).clamp(min=0)
         values = self.scale * root ** (1 / _POWER) * (log_above < 0)
-        return torch.where(self.unit > 0, torch.round(values / self.unit) * self.unit, values)
+        count = torch.round(values / self.unit)
+        whole = torch.where(self.unit < 1, count / (1 / self.unit), count * self.unit)  # 3 * 0.1 is not 0.3
+        return torch.where(self.unit > 0, whole, values)
 
     def _spline(self, inputs: Tensor, inverse: bool) -> tuple[Tensor, Tensor]:
         """nflows' rational-quadratic spline, continued as the identity beyond its bounds."""
@@ -119,9 +121,10 @@ class Head(nn.Module):
         super().__init__()
         n_outputs = N_FILTERS + 4 + _N_SPLINE
         self.scale_free = scale_free
-        self.body = nn.Sequential(nn.Linear(N_FEATURES, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU())
+        first = nn.Linear(N_FEATURES, width)
+        first.weight.data[:, -1] = 0
+        self.body = nn.Sequential(first, nn.SiLU(), nn.Linear(width, width), nn.SiLU())
         self.last = _silent(nn.Linear(width, n_outputs))
-        self.body[0].weight.data[:, -1] = 0  # type: ignore[index]
         self.branch = None
         if n_extra:
             layers = nn.Linear(width + n_extra, 32), nn.SiLU(), _silent(nn.Linear(32, n_outputs))

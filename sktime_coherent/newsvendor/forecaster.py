@@ -1,11 +1,13 @@
 """ICGPSNewsvendor: orders and demand forecasts from sales that stock-outs have censored."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
+from sktime_coherent._adapter.calendar import span
 from sktime_coherent._adapter.forecaster import SampleForecaster
 from sktime_coherent._adapter.frames import long_index
 from sktime_coherent._adapter.panel import read_rows
@@ -160,20 +162,16 @@ class ICGPSNewsvendor(SampleForecaster):
     @property
     def service_level_(self) -> pd.Series:
         """Each series' critical quantile."""
-        return self._by_series("service_level", "_levels")
+        return self._by_series("service_level", self._levels)
 
     @property
     def unit_(self) -> pd.Series:
         """Each series' step between possible values; 0 for none."""
-        return self._by_series("unit", "_units")
+        return self._by_series("unit", self._context.units)
 
-    def _by_series(self, name: str, attribute: str) -> pd.Series:
-        values, keys = getattr(self, attribute), self._ledger.keys
-        return keys.assign(_value=values).set_index(list(keys) or keys.index)["_value"].rename(name)
-
-    @property
-    def _units(self) -> Array:
-        return self._context.units
+    def _by_series(self, name: str, values: Array) -> pd.Series:
+        keys = self._ledger.keys
+        return pd.Series(values, keys.set_index(list(keys)).index if keys.shape[1] else None, name=name)
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         check_choice("policy", self.policy, ["myopic", "path"])
@@ -182,7 +180,9 @@ class ICGPSNewsvendor(SampleForecaster):
         columns = read_columns(self.stockout, self.stock, self.covariates)
         reading = read_reading(self._cutoff, self.sp, self.strict, self.unit)
         self._seed, self._flow = draw_seed(self.random_state), DemandFlow.load(self.model)
-        self._ledger, days = Ledger.open(read_rows(y.index, like=self._cutoff), y, X, columns)
+        rows = read_rows(y.index, like=self._cutoff)
+        rows = replace(rows, calendar=span(self._cutoff, rows.calendar[0], self._cutoff[0]))
+        self._ledger, days = Ledger.open(rows, y, X, columns)
         self._read_costs()
         n_series, _, n_covariates = days.covariates.shape
         size, limit = (
@@ -191,9 +191,9 @@ class ICGPSNewsvendor(SampleForecaster):
         )
         if size > limit:
             raise ValueError(
-                f"{n_series:,} series with {n_covariates} covariates need about {size:,.1f} GB of memory, and "
-                f"the limit is {limit:g} GB. Name fewer with covariates=[...], fit the series in parts, or "
-                "raise the limit with set_config(max_gb=...)."
+                f"{n_series:,} series with {n_covariates} covariates need about {size:,.1f} GB of memory, "
+                f"and the limit is {limit:g} GB. Name fewer with covariates=[...], fit the series in parts, "
+                "or raise the limit with set_config(max_gb=...)."
             )
         self._context = Context.of(days, reading, self._workers())
         return self

@@ -8,9 +8,8 @@ from sktime.forecasting.base import BaseForecaster
 
 from sktime_coherent._adapter.frames import bottom_mask, long_index, total_mask
 from sktime_coherent._adapter.panel import Rows, match_keys, read_rows
-from sktime_coherent._adapter.parameters import check_choice, check_count, draw_seed
+from sktime_coherent._adapter.parameters import check_choice, draw_seed
 from sktime_coherent._adapter.transformer import FrameTransformer
-from sktime_coherent._parallel import count_workers
 from sktime_coherent._typing import Array
 from sktime_coherent.newsvendor.bank import Days
 from sktime_coherent.newsvendor.completion import complete
@@ -92,8 +91,7 @@ class CensoredDemandImputer(FrameTransformer):
 
     def _fit(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
         check_choice("method", self.method, ["draw", "mean"])
-        if self.n_jobs not in (None, -1):
-            check_count("n_jobs", self.n_jobs)
+        self._workers()
         columns, rows = read_columns(self.stockout, self.stock, self.covariates), read_rows(X.index)
         self._reading = read_reading(rows.calendar, self.sp, self.strict, self.unit)
         self._seed, self._flow = draw_seed(self.random_state), DemandFlow.load(self.model)
@@ -114,7 +112,7 @@ class CensoredDemandImputer(FrameTransformer):
         is_bottom = bottom_mask(rows.keys)
         if is_bottom.any():
             days = days._replace(sold_out=days.sold_out & is_bottom[:, None])
-        engine = Engine(self._flow, self.device, count_workers(self.n_jobs))
+        engine = Engine(self._flow, self.device, self._workers())
         seeds = ledger.seeds(self._seed)[chosen] if self.method == "draw" else None
         demand = complete(engine, days, self._reading, seeds, first)[:, first:]
         if is_bottom.any() and not is_bottom.all():

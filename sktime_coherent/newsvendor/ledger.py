@@ -154,8 +154,9 @@ class Ledger:
         wrong = (values != 0) & (values != 1) & ~np.isnan(values)
         if not is_stock and wrong.any():
             raise ValueError(
-                f"The column {name!r} of X must hold flags (True, False, 1 or 0), but is {values[wrong][0]:g} "
-                f"at {given.label(int(wrong.argmax()))}. If it is the stock, pass stock={name!r}."
+                f"The column {name!r} of X must hold flags (True, False, 1 or 0), but is "
+                f"{values[wrong][0]:g} at {given.label(int(wrong.argmax()))}. If it is the stock, pass "
+                f"stock={name!r}."
             )
         if not same and (match_keys(rows.keys, given.keys) < 0).all():
             raise ValueError(f"No series of X is a series of y: X begins with {describe(given.keys, 0)}.")

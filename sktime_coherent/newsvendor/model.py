@@ -67,7 +67,7 @@ class DemandFlow:
             folder = _SHIPPED / model if model in BACKBONES else Path(model)
         if folder is None or not (folder / _CONFIG).is_file():
             raise ValueError(
-                f"model must be 'light', 'chronos', a DemandFlow or a folder that one was saved to, not {model!r}."
+                f"model must be 'light', 'chronos', a DemandFlow or a folder with a saved one, not {model!r}."
             )
         config = json.loads((folder / _CONFIG).read_text())
         _check_version(config.get("format_version"))
@@ -95,7 +95,10 @@ def _frozen_head(model: DemandFlow) -> "Head":
     _check_version(model.format_version)
     from sktime_coherent.newsvendor.flow import build_head
 
-    return build_head(model.backbone, model.scale_free, model.weights).double().requires_grad_(False)
+    head = build_head(model.backbone, model.scale_free, model.weights)
+    if set(head.state_dict()) != set(model.weights):
+        raise ValueError(f"The model's weights are not those of a head on the backbone {model.backbone!r}.")
+    return head.double().requires_grad_(False)
 
 
 def _check_version(version: object) -> None:

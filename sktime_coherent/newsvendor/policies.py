@@ -42,11 +42,11 @@ def complete_paths(
     chances = np.stack([rng.random(lookahead) for rng in generators])
     usual = np.zeros((n_series, sp, past.covariates.shape[2]))
     future, seen = np.empty((n_series, lookahead)), np.zeros((n_series, 1), bool)
-    for day in range(lookahead):
+    for step in range(lookahead):
         features, anchors = describe(state, unit, sp, np.ones(1), usual[:, :1])
-        law = engine.law(features, anchors, unit, None if forecast is None else forecast[rows, day])
-        future[:, day : day + 1] = law.quantile(chances[:, day : day + 1])
-        bank.run(state, bank.Days(future[:, day : day + 1], seen, usual[:, :1]), unit, sp, False)
+        law = engine.law(features, anchors, unit, None if forecast is None else forecast[rows, step])
+        future[:, step : step + 1] = law.quantile(chances[:, step : step + 1])
+        bank.run(state, bank.Days(future[:, step : step + 1], seen, usual[:, :1]), unit, sp, False)
 
     before = np.arange(-past.sales.shape[1], 0)
     demand = np.where(before >= -age[:, None], past.sales, np.nan).astype(float)

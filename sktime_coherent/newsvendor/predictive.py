@@ -44,7 +44,7 @@ class Engine:
             return chronos.quantiles(context.history.read(last=chronos.CONTEXT).sales, horizon, self.device)
 
     def fill(self, result: Array, work: Callable[[slice], Array], cells_each: int, label: str) -> Array:
-        """Set runs of rows of `result` to what `work` gives for them, on threads that torch does not add to."""
+        """Set runs of rows of `result` to what `work` gives for them. Torch adds no threads to ours."""
         from sktime_coherent.newsvendor.flow import threads
 
         def task(rows: slice) -> None:
