@@ -24,15 +24,19 @@ _OUTCOMES, _SPAN = 400, 1100
 # Half-life of an outcome's weight, as a share of that span.
 _RECENCY = 0.4
 # A series with a larger share of zeros keeps its own scale, and its rare sales are not outliers.
-SPARSE = 0.1
+_SPARSE = 0.1
 # Added to values, in units of their mean, before a root is taken.
 _OFFSET = 0.1
 # The spread is proportional to these powers of the forecast and of the size of recent one-step errors.
-_LEVEL_POWER, VOLATILITY_POWER = 0.65, 0.4
+_LEVEL_POWER, _VOLATILITY_POWER = 0.65, 0.3
+_FEWEST_FOR_VOLATILITY = 30
+# A brief peak or dip adds this share of its height to the one-step error.
+_PEAK_DOUBT = 0.3
 # Beyond the last step of the backtest, the spread grows with this power of the step.
 _GROWTH_POWER = 0.35
-# Penalty of the first regression, which only serves to tell outliers from effects.
-_WEAK_PENALTY = 0.3
+_SHORTEST_CLOSURE = 14
+# Penalty and number of the first regressions, which only serve to tell outliers from effects.
+_WEAK_PENALTY, _CLEANING_ROUNDS = 0.3, 2
 # With few years, a wandering level passes for a yearly pattern: its penalty is times 1 + this / years.
 _YEAR_DOUBT = 4.0
 
@@ -67,7 +71,7 @@ class _Series:
         self.unit = np.nansum(y, axis=1) / np.maximum(self.count, 1)
         self.y = y / np.where(self.unit > 0, self.unit, 1)[:, None]
         self.varies = np.fmax.reduce(self.y, axis=1) - np.fmin.reduce(self.y, axis=1) > 1e-12
-        self.rooted = (y == 0).sum(axis=1) <= SPARSE * self.count if rooted is None else rooted
+        self.rooted = (y == 0).sum(axis=1) <= _SPARSE * self.count if rooted is None else rooted
         # Either scale has a slope near 1 at the mean, so effects can be pooled over both.
         self.values = np.where(self.rooted[:, None], 2 * np.sqrt(self.y + _OFFSET), self.y)
 
@@ -77,16 +81,21 @@ class _Series:
         clipped, scales = clip_outliers(self.values - effect, self.rooted, LEVEL_RATE)
         return clipped + effect, scales
 
-    def restore(self, forecast: Array, scales: Array, origins: Array) -> tuple[Array, Array]:
-        """The mean of (n, ...) forecasts from `origins`, and what their spread is proportional to."""
+    def restore(self, forecast: Array, peaks: Array, scales: Array, origins: Array) -> tuple[Array, Array]:
+        """The mean of (n, ...) forecasts from `origins`, and what their spread is proportional to.
+
+        `peaks` is the part of the forecasts that is due to sharp columns, and `scales` is from `clean`.
+        """
         shape = (-1,) + (1,) * (forecast.ndim - 1)
-        recent = scales[:, np.maximum(origins, 0)]
+        recent = scales[:, np.maximum(origins, 0)] + 1e-9
         usual = ((scales * self.known).sum(axis=1) / np.maximum(self.count, 1)).reshape(shape) + 1e-9
+        # The mean of a square exceeds the square of the mean by the variance.
         squared = (np.maximum(forecast, 0) ** 2 + np.pi / 2 * np.minimum(recent, usual) ** 2) / 4 - _OFFSET
         mean = np.maximum(np.where(self.rooted.reshape(shape), squared, forecast), 0)
-        return mean, (mean + _OFFSET) ** _LEVEL_POWER * (
-            0.2 + 0.8 * (recent + 1e-9) / usual
-        ) ** VOLATILITY_POWER
+        trust = np.minimum(self.count / _FEWEST_FOR_VOLATILITY, 1).reshape(shape)
+        volatility = (0.2 + 0.8 * recent / usual) ** (_VOLATILITY_POWER * trust)
+        doubt = np.hypot(1, np.minimum(_PEAK_DOUBT * np.abs(peaks) / usual, 5))
+        return mean, (mean + _OFFSET) ** _LEVEL_POWER * volatility * doubt
 
 
 def fit_auto(y: Array, X: Array, dates: Array | None, period: int) -> AutoParameters:
@@ -110,8 +119,10 @@ def fit_auto(y: Array, X: Array, dates: Array | None, period: int) -> AutoParame
     terms = choose_terms(series.y, X, dates, period)
     design = build_design(terms, X, dates)
     weak = np.full((len(y), len(design.groups)), _WEAK_PENALTY)
-    rough = Regression(series.values, design).solve(weak, borrow=False)[0]
-    penalty, rough = Regression(series.clean(design, rough)[0], design).learn_penalty()
+    cleaned = series.values
+    for _ in range(_CLEANING_ROUNDS):
+        cleaned = series.clean(design, Regression(cleaned, design).solve(weak, borrow=False)[0])[0]
+    penalty, rough = Regression(cleaned, design).learn_penalty()
     penalty[:, design.yearly] *= 1 + _YEAR_DOUBT / max(terms.years, 1)
     cleaned, scales = series.clean(design, rough)
 
@@ -123,7 +134,9 @@ def fit_auto(y: Array, X: Array, dates: Array | None, period: int) -> AutoParame
     weights = fit_weights(corrections, cleaned[:, None, outcomes] - start, recency)
 
     origins = outcomes - steps[:, None]
-    mean, size = series.restore(start + (corrections @ weights[..., None])[..., 0], scales, origins)
+    forecast = start + (corrections @ weights[..., None])[..., 0]
+    peaks = design.effect(rough * design.sharp)[:, None, outcomes]
+    mean, size = series.restore(forecast, peaks, scales, origins)
     errors = (series.y[:, None, outcomes] - mean) / size
     errors[~series.varies] = np.nan
     errors[series.known.cumsum(axis=1)[:, np.maximum(origins, 0)] < min(3, length // 4)] = np.nan
@@ -159,16 +172,25 @@ def forecast_auto(parameters: AutoParameters, y: Array, X: Array, dates: Array |
     ahead = steps + series.known[:, ::-1].argmax(axis=1)[:, None]
     between = np.stack([np.interp(ahead, parameters.steps, row) for row in np.eye(len(parameters.steps))], 2)
     forecast = level + effect[:, length:] + (corrections * (between @ parameters.weights)).sum(axis=2)
-    mean, size = series.restore(np.nan_to_num(forecast), scales, origin)
+    forecast[_closed(y, parameters.period)] = 0
+    peaks = design.effect(parameters.coefficients * design.sharp)[:, length:]
+    mean, size = series.restore(np.nan_to_num(forecast), peaks, scales, origin)
 
     spread = np.sqrt(between @ parameters.spread[..., None] ** 2)[..., 0]
-    spread *= np.maximum(ahead / parameters.steps[-1], 1) ** _GROWTH_POWER
-    spread[~series.varies & (series.count != 1)] = 0
-    mean[~series.varies & (series.count != 1)] = 1
+    spread *= np.maximum(ahead / max(parameters.steps[-1], 4), 1) ** _GROWTH_POWER
+    mean[~series.varies], spread[~series.varies & (series.count != 1)] = 1, 0
     unit = series.unit[:, None]
     return BaseForecast(
         unit * mean, unit * spread * size, parameters.residuals, step_correlation(spread), parameters.tail
     )
+
+
+def _closed(y: Array, period: int) -> Array:
+    """Whether each series ends in a run of zeros far longer than any that it has come back from."""
+    zeros = np.cumsum(y == 0, axis=1)
+    run = zeros - np.maximum.accumulate(np.where(y > 0, zeros, 0), axis=1)
+    longest = np.max(run[:, :-1] * (y[:, 1:] > 0), axis=1, initial=0)
+    return run[:, -1] > 4 * longest + max(period, _SHORTEST_CLOSURE)
 
 
 def _backtest(

@@ -14,9 +14,10 @@ _MOST_HARMONICS = 26
 _RARE = 0.06
 # First and last period, relative to an event, of each window with an effect of its own.
 _WINDOWS = ((-1, -1), (1, 1), (-2, -2), (-6, -3), (2, 4))
-# A regressor between 0 and 1 has an effect by phase of the season if it was on this often at each phase.
+# Such a regressor has an effect by phase of the season if most phases saw it on and off so often.
 _TIMES_A_PHASE = 3
 _MOST_EVENTS, _MOST_PHASED = 50, 8
+_SHARP = ("events", "window", "anniversaries", "phased", "year 2", "year 3")
 
 
 class Terms(NamedTuple):
@@ -51,6 +52,8 @@ class Design(NamedTuple):
     """(k,) number of each column's group. Effects in one group are likely to be of one size."""
     yearly: Array
     """(k,) whether a column is a harmonic of the year."""
+    sharp: Array
+    """(k,) whether a column makes brief peaks, such as holidays, which never repeat exactly."""
 
     def head(self, length: int) -> "Design":
         """The first `length` periods."""
@@ -84,16 +87,18 @@ def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:
             anniversaries = _anniversaries(y, dates, period)
         if year and abs(period * spacing - _YEAR) < spacing:
             period = 1  # 52 weeks drift against the year
-    if y.shape[1] <= period:
+    if (~np.isnan(y)).sum(axis=1).max() <= period:
         period = 1
 
     deviation = np.abs(X - X.mean(axis=1, keepdims=True))
     varies = np.ptp(X, axis=1) > 1e-12 * np.abs(X[:, 0])
     scales = varies * deviation.sum(axis=1) / np.where(varies, 2 * (deviation**2).sum(axis=1), 1)
     switch = (X.min(axis=(0, 1)) == 0) & (X.max(axis=(0, 1)) == 1)
-    share = X.mean(axis=(0, 1))
-    events = np.flatnonzero(switch & (share < _RARE))[:_MOST_EVENTS]
-    phased = np.flatnonzero(switch & (np.minimum(share, 1 - share) * y.shape[1] >= _TIMES_A_PHASE * period))
+    events = np.flatnonzero(switch & (X.mean(axis=(0, 1)) < _RARE))[:_MOST_EVENTS]
+    at_phase = np.arange(period)[:, None] == np.arange(y.shape[1]) % period
+    on = at_phase @ X.mean(axis=0)
+    mixed = np.minimum(on, at_phase.sum(axis=1, keepdims=True) - on) >= _TIMES_A_PHASE
+    phased = np.flatnonzero(switch & (mixed.mean(axis=0) > 0.5))
     return Terms(period, year, month, years, anniversaries, scales, events, phased[:_MOST_PHASED])
 
 
@@ -108,7 +113,8 @@ def build_design(terms: Terms, X: Array, dates: Array | None) -> Design:
     shared = np.hstack([block if block.ndim == 2 else np.zeros(block.shape[1:]) for _, block in blocks])
     own = np.concatenate([block for _, block in blocks if block.ndim == 3] or [np.zeros((1, length, 0))], 2)
     groups = np.unique(names, return_inverse=True)[1]
-    return Design(shared, own, np.flatnonzero(differs), groups, np.char.startswith(names, "year"))
+    yearly, sharp = ([name.startswith(start) for name in names] for start in ("year", _SHARP))
+    return Design(shared, own, np.flatnonzero(differs), groups, np.array(yearly, bool), np.array(sharp, bool))
 
 
 def _calendar_blocks(terms: Terms, season: Array, dates: Array | None) -> Iterator[tuple[str, Array]]:
@@ -134,14 +140,15 @@ def _regressor_blocks(terms: Terms, season: Array, X: Array) -> Iterator[tuple[s
         x = x[0] if (x == x[0]).all() else x
         yield "events" if j in terms.events else f"regressor {j}", x
         if j in terms.phased:
-            yield f"regressor {j} by season", x * season
+            yield f"phased {j}", x * season
         for first, last in _WINDOWS if j in terms.events else ():
-            window = np.zeros(x.shape)
-            for lag in range(first, last + 1):
-                window[..., max(lag, 0) : lag if lag < 0 else None, :] += x[
-                    ..., max(-lag, 0) : -lag if lag > 0 else None, :
-                ]
-            yield f"window {first}", window
+            yield f"window {first}", np.sum([_shifted(x, lag) for lag in range(first, last + 1)], axis=0)
+
+
+def _shifted(x: Array, lag: int) -> Array:
+    """(..., T, 1) values `lag` periods later, with 0 where they come from outside."""
+    source = np.arange(x.shape[-2]) - lag
+    return np.take(x, source, axis=-2, mode="clip") * ((source >= 0) & (source < len(source)))[:, None]
 
 
 def _harmonics(phase: Array, count: int) -> Array:

@@ -10,14 +10,15 @@ from sktime_coherent._typing import Array
 from sktime_coherent.topdown.auto_design import Design
 from sktime_coherent.topdown.auto_filters import whiten
 
-LEVEL_RATE = 0.2
+LEVEL_RATE = 0.25
 # Periods after which a value counts half.
-MEMORY = 700
+_MEMORY = 700
 _ROUNDS = 3
 _FIRST_VARIANCE = 0.1**2
+_FEWEST_FOR_NOISE, _UNKNOWN_NOISE = 10, 0.1
 _PENALTY_RANGE = (1e-6, 1e8)
 # Coefficients are shrunk towards this share of their mean over at most so many series.
-BORROWED, _LENDERS = 0.5, 24
+_BORROWED, _LENDERS = 0.35, 24
 # Well-determined coefficients that count as much as the wider estimate: for a column against its group,
 # for a series' group against all series', and for one coefficient against both of those.
 _COLUMN_PRIOR, _SERIES_PRIOR, _OWN_PRIOR = 0.5, 2.0, 2.0
@@ -51,7 +52,7 @@ class Regression:
         self._design, self._n_folds = design, len(held_out) or 1
         self._shape = len(values), len(design.groups)
         known = ~np.isnan(values)
-        root_weight = 0.5 ** np.minimum(np.arange(values.shape[1])[::-1] / MEMORY / 2, 50)
+        root_weight = 0.5 ** np.minimum(np.arange(values.shape[1])[::-1] / _MEMORY / 2, 50)
         self._count, self._weight = known.sum(axis=1), known @ root_weight**2
         batches: dict[bytes, list[int]] = {}
         for row in range(len(values) if self._shape[1] else 0):
@@ -78,7 +79,7 @@ class Regression:
         for fold, solution in enumerate(coefficients):
             centre = np.zeros(self._shape[1])
             for _, factor, right in self._systems(lenders, penalty, fold):
-                centre += lapack.dpotrs(factor, right, lower=1)[0] * BORROWED / len(lenders)
+                centre += lapack.dpotrs(factor, right, lower=1)[0] * _BORROWED / len(lenders)
             for row, factor, right in self._systems(rows, penalty, fold):
                 solution[row] = lapack.dpotrs(factor, right + penalty[row] * centre, lower=1)[0]
         return coefficients
@@ -106,9 +107,9 @@ class Regression:
         """Noise variance over prior variance, given the sums of squares `left` unexplained."""
         free = np.maximum(1 - determined.sum(axis=1) / np.maximum(self._count - 1, 1), 0.1)
         noise = left / np.maximum(self._weight, 1) / free
-        # A series that has shown no variation may yet do so, and is then taken to be like the others.
-        varies = (noise > 1e-24) & (self._count > 3)
-        noise[~varies] = np.median(noise[varies]) if varies.any() else _FIRST_VARIANCE
+        # A series that is new, or has shown no variation yet, is taken to be like the others.
+        varies = (noise > 1e-24) & (self._count >= _FEWEST_FOR_NOISE)
+        noise[~varies] = np.median(noise[varies]) if varies.any() else _UNKNOWN_NOISE
         return np.clip(noise[:, None] / variance, *_PENALTY_RANGE)
 
     def _cross_products(self, shared: Array, lanes: Array) -> _Sums:

@@ -10,6 +10,9 @@ _CLIP, _SCALE_RATE = 3.5, 0.08
 _ERRORS_BEFORE_CLIPPING = 8
 # Rate of the level from which seasonal deviations are measured, per season.
 _SEASON_BASE_RATE = 0.7
+# A slow level restarts when it lags by this many times its usual gap; at what rate that gap adapts.
+_SHIFT, _GAP_RATE = 6.0, 0.01
+_VALUES_BEFORE_RESTART = 30
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -68,7 +71,8 @@ def smooth(
     ----------
     values : (n, T) array
     rates : (L,) array
-        Of the levels, each an exponentially weighted mean.
+        Of the levels, each an exponentially weighted mean. One that is slower than the first restarts
+        from it when they are much further apart than usual, which is a sign of a lasting shift.
     season_rates : (S,) array
         Of the deviations from a level at each phase of the season, which start at 0.
     period : int
@@ -85,6 +89,7 @@ def smooth(
     for i in range(len(values)):
         total, weight = np.zeros(n_levels), np.zeros(n_levels)
         season, sums = np.zeros((period, n_seasons)), np.zeros(n_seasons)
+        usual = np.zeros(n_levels)
         base, seen, t = 0.0, 0, 0
         for m in range(len(origins)):
             while t <= origins[m]:
@@ -94,6 +99,14 @@ def smooth(
                     for j in range(n_levels):
                         total[j] += rates[j] * (value - total[j])
                         weight[j] += rates[j] * (1 - weight[j])
+                    reference = total[0] / weight[0]
+                    for j in range(n_levels):
+                        if rates[j] < rates[0]:
+                            gap = abs(reference - total[j] / weight[j])
+                            if seen > _VALUES_BEFORE_RESTART and gap > _SHIFT * usual[j]:
+                                weight[j] = rates[j] / rates[0]
+                                total[j] = weight[j] * reference
+                            usual[j] += max(_GAP_RATE, 1 / seen) * (gap - usual[j])
                     base += max(_SEASON_BASE_RATE / period, 1 / seen) * (value - base)
                     for j in range(n_seasons):
                         change = season_rates[j] * (value - base - season[phase, j])

@@ -6,9 +6,13 @@ from scipy.special import stdtrit
 from sktime_coherent._typing import Array
 
 # Student distributions to choose from, and the central intervals by which they are matched to the errors.
-DEGREES = np.array([4.0, 5, 6, 8, 12, 20, 50])
+_DEGREES = np.array([4.0, 5, 6, 8, 12, 20, 50])
 _COVERED = np.array([0.5, 0.67, 0.95])
 _FEWEST_FOR_TAILS = 30
+# The backtest flatters: the penalties and weights have seen its outcomes, and its spread is itself
+# uncertain. So the spread is widened, mostly in the tails, by a factor and by inverse degrees of freedom.
+_WIDENING, _EXTRA_TAIL = 1.16, 0.08
+_HEAVIEST_TAIL = 0.28
 # Mean absolute error, in units of the series, where there is no error to go by.
 _UNKNOWN_SCALE = 0.4
 # Errors count for at most this many mean absolute errors.
@@ -42,13 +46,14 @@ def fit_spread(errors: Array, steps: Array, recency: Array) -> tuple[Array, floa
     sizes = np.abs(standard[~np.isnan(standard)])
     factor, tail = np.sqrt(np.pi / 2), 0.0
     if len(sizes) >= _FEWEST_FOR_TAILS:
-        degrees = DEGREES[:, None]
+        degrees = _DEGREES[:, None]
         expected = stdtrit(degrees, (1 + _COVERED) / 2) * np.sqrt(1 - 2 / degrees)
         ratios = np.quantile(sizes, _COVERED) / expected
         best = int((ratios.std(axis=1) / np.maximum(ratios.mean(axis=1), _TINY)).argmin())
-        factor, tail = max(ratios[best].mean(), 1.0), float(1 / DEGREES[best])
+        factor, tail = max(ratios[best].mean(), 1.0), float(1 / _DEGREES[best])
     residuals = (np.clip(standard, -_LARGEST, _LARGEST) * np.sqrt(recency)).reshape(len(errors), -1)
-    return factor * scale, tail, residuals[:, :: 1 + residuals.shape[1] // _MOST_RESIDUALS].astype(np.float32)
+    residuals = residuals[:, :: 1 + residuals.shape[1] // _MOST_RESIDUALS].astype(np.float32)
+    return _WIDENING * factor * scale, min(tail + _EXTRA_TAIL, _HEAVIEST_TAIL), residuals
 
 
 def _mean_absolute(errors: Array, steps: Array, recency: Array) -> Array:

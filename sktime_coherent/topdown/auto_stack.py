@@ -12,7 +12,7 @@ _SEASON_RATES = np.array([0.3, 0.08])
 _PRIOR = np.pad([0.05, 0.2, 0.2, 0.05, 0.0, 0.1, 0.4], (0, 7))
 _COMMON_SCALE = 0.5
 # Ridge penalties of the weights that all series share, and of each series' departure from those.
-POOLED_PENALTY, OWN_PENALTY = 2.0, 100.0
+_POOLED_PENALTY, _OWN_PENALTY = 2.0, 100.0
 # Errors beyond this many mean absolute errors get Huber's lower weight.
 _HUBER = 1.5
 
@@ -71,6 +71,6 @@ def fit_weights(corrections: Array, target: Array, recency: Array) -> Array:
     weight = known * recency / (size * np.maximum(np.abs(error), _HUBER * size))
     weighted = (corrections * weight[..., None]).swapaxes(2, 3)
     gram, moments, eye = weighted @ corrections, weighted @ error[..., None], np.eye(len(_PRIOR))
-    pooled = np.linalg.solve(gram.mean(axis=0) + POOLED_PENALTY * eye, moments.mean(axis=0))
-    own = np.linalg.solve(gram + OWN_PENALTY * eye, moments - gram @ pooled)
+    pooled = np.linalg.solve(gram.mean(axis=0) + _POOLED_PENALTY * eye, moments.mean(axis=0))
+    own = np.linalg.solve(gram + _OWN_PENALTY * eye, moments - gram @ pooled)
     return _PRIOR + (pooled + own)[..., 0]

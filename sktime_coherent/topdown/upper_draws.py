@@ -55,7 +55,7 @@ def reconcile_calibrated(summing: Array, mean: Array, sd: Array, residuals: Arra
     factor : (H, b, b) array
         Lower Cholesky factors of the covariances.
     """
-    correlation = _correlation(np.nan_to_num(residuals).astype(float) * sd.any(axis=1)[:, None])
+    correlation = _correlation(np.nan_to_num(residuals).astype(float) * np.any(sd, axis=1, keepdims=True))
     shrunk = _CORRELATION_IN_WEIGHTS * correlation + (1 - _CORRELATION_IN_WEIGHTS) * np.eye(len(sd))
     mean_low, factor = reconcile_gaussian(summing, mean, sd, shrunk)
     root = np.linalg.solve(shrunk, np.linalg.cholesky(correlation))

@@ -1,6 +1,6 @@
 """Step 2: forecasts of the upper series by a built-in model, any sktime forecaster, or their mean."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import joblib
 import numpy as np
@@ -19,7 +19,7 @@ from sktime_coherent.topdown.ets import EtsParameters, fit_ets, forecast_ets
 BUILT_IN = ("auto", "ets")
 _CHUNK = 40
 
-Member = AutoParameters | EtsParameters | list[SeriesModel] | BaseForecaster
+Member: TypeAlias = AutoParameters | EtsParameters | list[SeriesModel] | BaseForecaster
 """A fitted member. Chronos-2 learns nothing, so that forecaster stands for itself."""
 
 
