@@ -94,7 +94,8 @@ def _adaptive(errors: Array, layout: Layout, method: Method, summing: Array) -> 
     else:
         work[:], tilt = slow, np.ones((1, 1))
     work *= errors
-    return _corrected(_least_squares(work, layout, method, summing, tilt), errors, summing, work)
+    weights = _least_squares(work, layout, method, summing, tilt)
+    return weights if method.structure == "full" else _corrected(weights, errors, summing, work)
 
 
 def _relative_loss(squares: Array, layout: Layout) -> tuple[Array, Array]:
