@@ -81,6 +81,22 @@ class TopDownForecaster(SampleForecaster):
     _store: Store
     upper_selection_: pd.DataFrame | None
 
+    def __rmul__(self, other: Any) -> Any:
+        from sktime_coherent.topdown.pipeline import guarded  # sktime's pipelines are slow to import
+
+        return guarded(super().__rmul__(other))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of an sktime `forecaster` go by names such as ``forecaster__sp``."""
+        forecaster = params.get("forecaster", self.forecaster)
+        nested = [name for name in params if name.startswith("forecaster__")]
+        if nested and not hasattr(forecaster, "set_params"):
+            raise ValueError(
+                f"{nested[0]} needs one sktime forecaster, but forecaster is {forecaster!r}. "
+                f"The parameters that can be set are {', '.join(self.get_param_names())}."
+            )
+        return super().set_params(**params)
+
     def _requested_levels(self, names: list[Any]) -> list[Level] | None:
         """The upper levels that the parameters name, the lowest last; None to choose them."""
         raise NotImplementedError
