@@ -1,26 +1,93 @@
-"""Forecast a simulated retail chain at every level, from its total down to each item in each store."""
+"""Forecast a retail chain at every level, from its total down to each item in each store.
 
-from sktime_coherent import E2ETDForecaster
+    python examples/quickstart.py                                   on a simulated chain
+    python examples/quickstart.py sales.csv --keys store dept item  on your own
+    python examples/quickstart.py sales.parquet --keys store dept item --hierarchy "store * dept/item"
+
+Your table, CSV or Parquet, has a row per series and date. Rows without a sale may be left out.
+Keys that are spelled differently, such as North and north, are different series.
+"""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+
+from sktime_coherent import E2ETDForecaster, from_table
 from sktime_coherent.datasets import make_retail
 
-HORIZON = 7
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("table", nargs="?", type=Path, help="a CSV or Parquet file; Parquet needs pyarrow")
+parser.add_argument("--keys", nargs="+", default=[], help="the columns that name a series, outermost first")
+parser.add_argument("--time", default="date", help="the column of dates (default: date)")
+parser.add_argument("--sales", default="sales", help="the column to forecast (default: sales)")
+parser.add_argument("--hierarchy", help="a formula in which / nests and * crosses (default: the keys nest)")
+parser.add_argument("--horizon", type=int, default=7, help="how many periods to forecast (default: 7)")
+parser.add_argument("--output", type=Path, help="a CSV file for the quantiles of every series")
+spelling = parser.add_argument_group("how the table is written")
+spelling.add_argument("--date-format", help="such as %%d/%%m/%%Y (default: ISO 8601, as in 2024-01-31)")
+spelling.add_argument("--sep", default=",", help="the character between columns (default: ,)")
+spelling.add_argument("--decimal", help="the decimal mark (default: ., except with --sep ';')")
+spelling.add_argument("--thousands", help="the mark between thousands (default: none)")
+args = parser.parse_args()
 
-y, calendar, hierarchy = make_retail(n_stores=4, n_items=60, n_days=365, horizon=HORIZON)
-past, future = calendar.iloc[:-HORIZON], calendar.iloc[-HORIZON:]
 
-model = E2ETDForecaster(hierarchy=hierarchy, return_totals=True, random_state=0)
-model.fit(y, X=past, fh=range(1, HORIZON + 1))
-quantiles = model.predict_quantiles(X=future, alpha=[0.05, 0.5, 0.95])
-quantiles.columns = ["5%", "median", "95%"]
+def read_sales(path: Path) -> pd.DataFrame:
+    """The user's table as `y`."""
+    if path.suffix.lower() == ".parquet":
+        table = pd.read_parquet(path)
+    else:
+        # Keys and dates stay text: the item 007 is not 7, the region NA is not missing, and a spreadsheet's
+        # day number is not a period without a weekday.
+        as_text = dict.fromkeys([*args.keys, args.time], lambda cell: cell.strip() or None)
+        marks = {"sep": args.sep, "decimal": args.decimal or ".", "thousands": args.thousands}
+        table = pd.read_csv(path, converters=as_text, **marks).dropna(how="all")
+    if table.empty:
+        raise ValueError(f"{path} has no rows.")
+    if args.time in table and (args.date_format or pd.api.types.is_string_dtype(table[args.time].dropna())):
+        dates = pd.to_datetime(table[args.time], format=args.date_format or "ISO8601", errors="coerce")
+        if dates.hasnans:
+            cell = table[args.time][dates.isna()].iloc[0]
+            raise ValueError(
+                f"Cannot read the date {cell!r}. Give the dates' --date-format, such as %d/%m/%Y."
+            )
+        table[args.time] = dates
+    return from_table(table, time=args.time, keys=args.keys, values=args.sales)
 
-print(f"Forecast {len(quantiles) // HORIZON} series in {hierarchy} for {HORIZON} days.")
 
-print("\nUnits sold by the whole chain:")
-chain = quantiles.xs(("__total",) * 5).join(future)
-print(chain.set_axis(chain.index.strftime("%a %d %b")).to_string(float_format="{:.0f}".format))
+if args.horizon < 1:
+    parser.error(f"--horizon must be at least 1, not {args.horizon}.")
+if args.table and not args.keys:
+    parser.error("Name the columns that tell the series apart, such as --keys store item.")
+if args.sep == ";" and not args.decimal:
+    parser.error("With semicolons, 1.234 may mean a thousand or one. Give --decimal, and any --thousands.")
+try:
+    if args.table:
+        y, calendar, hierarchy = read_sales(args.table), None, "/".join(args.keys)
+    else:
+        y, calendar, hierarchy = make_retail(n_stores=4, n_items=60, n_days=365, horizon=args.horizon)
+    hierarchy = args.hierarchy or hierarchy
 
-print(f"\nFrom the chain down to its best seller, on {future.index[0]:%a %d %b}:")
-best_seller = y["sales"].groupby(level=y.index.names[:-1]).sum().idxmax()
-path = [best_seller[:depth] + ("__total",) * (5 - depth) for depth in range(6)]
-first_day = quantiles.xs(future.index[0], level="date").loc[path]
-print(first_day.to_string(float_format="{:.0f}".format, sparsify=False))
+    model = E2ETDForecaster(hierarchy=hierarchy, return_totals=True, random_state=0)
+    model.fit(y, X=calendar, fh=range(1, args.horizon + 1))
+    quantiles = model.predict_quantiles(alpha=[0.05, 0.5, 0.95]).set_axis(["5%", "median", "95%"], axis=1)
+
+    if args.output:
+        quantiles.to_csv(args.output)
+except (ImportError, OSError, ValueError) as error:
+    parser.error(str(error))
+
+*keys, time = y.index.names
+print(f"Forecast {len(quantiles) // args.horizon} series in {hierarchy} for {args.horizon} periods.")
+print("Distinct keys:", ", ".join(f"{len(y.index.unique(key))} {key}" for key in keys))
+
+print("\nThe total:")
+total = quantiles.xs(("__total",) * len(keys))
+print((total if calendar is None else total.join(calendar)).to_string(float_format="{:.10g}".format))
+
+print("\nFrom the total down to the best seller, in the first period:")
+best_seller = y.groupby(keys, observed=True).sum().reset_index().nlargest(1, y.columns[0])
+(node,) = best_seller[keys].itertuples(index=False, name=None)
+path = [(*node[:depth], *["__total"] * (len(keys) - depth), total.index[0]) for depth in range(len(keys) + 1)]
+shown = quantiles.loc[[row for row in path if row in quantiles.index]].droplevel(time)
+print(shown.to_string(float_format="{:.10g}".format, sparsify=False))
