@@ -1,7 +1,7 @@
 """The history of the bottom series, in dense shards on the workers."""
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import dask
@@ -17,7 +17,6 @@ from sktime_coherent._typing import Array
 from sktime_coherent.distributed.table import Columns, constant, gather, reduce_tree
 from sktime_coherent.hierarchy.structure import Hierarchy
 from sktime_coherent.topdown.history import partial_sums
-from sktime_coherent.topdown.lattice import sizes, smallest_sales
 from sktime_coherent.topdown.store import Store
 
 SHARD_VALUES = 1 << 23
@@ -63,9 +62,8 @@ class DaskStore(Store):
         sums[:, nodes] = found.swapaxes(0, 1)
         return sums
 
-    def _sizes(self) -> tuple[Array, Array]:
-        smallest, largest = zip(*dask.compute(*map(dask.delayed(sizes), self._shards)), strict=True)
-        return smallest_sales(np.concatenate(smallest)), np.concatenate(largest)
+    def map(self, describe: Callable[[Array], Array]) -> Array:
+        return np.concatenate(dask.compute(*map(dask.delayed(describe), self._shards)))
 
     @cached_property
     def _shards(self) -> Sequence[Delayed]:

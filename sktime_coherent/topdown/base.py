@@ -210,10 +210,21 @@ class TopDownForecaster(SampleForecaster):
         return self._split(self._draw_branches(steps, regressors), steps, regressors, summary)
 
     def _draw_branches(self, steps: Array, regressors: Regressors | None) -> Array:
-        structure = self._nodes.structure
+        structure, horizon = self._nodes.structure, int(steps[-1])
+        n_branches = len(structure.nodes[self._levels[-1]])
+        size, limit = (
+            4 * 8e-9 * horizon * (n_branches * (self.n_samples + n_branches) + horizon),
+            self.get_config()["max_gb"],
+        )
+        if size > limit:
+            raise ValueError(
+                f"{self.n_samples:,} paths of {n_branches:,} upper series over {horizon:,} steps need about "
+                f"{size:,.1f} GB of memory, and the limit is {limit:g} GB. Use fewer samples, steps or upper "
+                "series, or raise the limit with set_config(max_gb=...)."
+            )
         summing = structure.summing_matrix(self._nodes.forecast_levels(self._levels), of=self._levels[-1])
         with one_blas_thread():
-            base = forecast_members(self._members, self._upper_data(regressors, int(steps[-1])))
+            base = forecast_members(self._members, self._upper_data(regressors, horizon))
             draws = draw_branches(base, summing.toarray(), steps, self.n_samples, self._seed)
         return draws
 

@@ -7,6 +7,7 @@ from scipy import sparse
 from sktime_coherent._typing import Array
 
 _CHUNK = 1 << 18
+_NEW = 56
 
 
 def first_sale(values: Array) -> Array:
@@ -69,6 +70,49 @@ def _add_children(starts: Array, parents: Array, values: Array, sums: Array) -> 
                 known[t] += on_sale[t] if on_sale[t] >= 0 else 0.0
                 usual_known[t] += usual if on_sale[t] >= 0 else 0.0
                 usual_unknown[t] += 0.0 if on_sale[t] >= 0 else usual
+
+
+def launches(values: Array) -> Array:
+    """(series, 2) the age of each series that went on sale lately, and its mean since; else zeros.
+
+    The first sale is left out of the mean, because it is positive by selection.
+    """
+    age = values.shape[1] - first_sale(values)
+    new = np.flatnonzero((age >= 3) & (age <= min(_NEW, values.shape[1] - 2)))
+    recent = values[new, -_NEW:].astype(float)
+    later = (np.arange(recent.shape[1])[::-1] < age[new, None] - 1) & ~np.isnan(recent)
+    found = np.zeros((len(values), 2))
+    found[new, 0], found[new, 1] = (
+        age[new],
+        recent.sum(axis=1, where=later) / np.maximum(later.sum(axis=1), 1),
+    )
+    return found
+
+
+def like_for_like(history: Array, summing: sparse.csr_array, launched: Array) -> Array:
+    """Scale up each node's history from before a large new child went on sale.
+
+    A model of the total would take weeks to believe the step, and until then the split would share out too
+    little. The child counts in full, unless the total shows that it took its sales from others.
+    """
+    age, rate = launched[:, 0].astype(int), launched[:, 1]
+    added = (summing @ sparse.csr_array((rate, (np.arange(len(age)), age)))).toarray()
+    history = history.copy()
+    for node, periods in np.argwhere(
+        added[:, ::-1] > 0.1 * np.fmin.reduce(history[:, -_NEW:], axis=1)[:, None]
+    ):
+        periods = added.shape[1] - 1 - periods
+        before, after = history[node, :-periods][-_NEW:], history[node, -periods:]
+        before, after = before[~np.isnan(before)], after[~np.isnan(after)]
+        if len(before) < 2 or len(after) == 0 or not before.any():
+            continue
+        step, error = added[node, periods], before.std() * np.sqrt(1 / len(before) + 1 / len(after))
+        if step > max(0.1 * before.mean(), 2 * error):
+            seen = after.mean() - before.mean()
+            history[node, :-periods] *= (
+                1 + (step if seen > step - 2 * error else max(seen, 0)) / before.mean()
+            )
+    return history
 
 
 def lengthen(history: Array, summing: sparse.csr_array, given: Array, summed: Array) -> Array:

@@ -18,9 +18,9 @@ def smallest_sales(values: Array) -> Array:
     return kept
 
 
-def sizes(values: Array) -> tuple[Array, Array]:
-    """What `find_unit` needs to know of (series, periods) `values`."""
-    return smallest_sales(values), np.fmax.reduce(values, axis=1)
+def largest_sales(values: Array) -> Array:
+    """The largest known value of each series."""
+    return np.fmax.reduce(values, axis=1)
 
 
 def find_unit(smallest: Array, largest: Array) -> float:
@@ -31,7 +31,7 @@ def find_unit(smallest: Array, largest: Array) -> float:
     smallest : array
         From `smallest_sales`.
     largest : array
-        The largest value of each series.
+        From `largest_sales`.
     """
     if len(smallest) == 0:
         return 1.0

@@ -1,6 +1,7 @@
 """The labelled nodes of a sales history: which are returned, and the history of the upper ones."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from sktime_coherent._adapter.sales import Sales
 from sktime_coherent._typing import Array
 from sktime_coherent.hierarchy.formula import Level, sort_levels
 from sktime_coherent.hierarchy.structure import Hierarchy
-from sktime_coherent.topdown.history import lengthen, sum_known
+from sktime_coherent.topdown.history import lengthen, like_for_like, sum_known
 from sktime_coherent.topdown.selection import distinct
 from sktime_coherent.topdown.store import Store
 
@@ -70,7 +71,13 @@ class Nodes:
         return self.keys(self.forecast_levels(levels))
 
     def upper_history(self, sales: Sales, store: Store, levels: Sequence[Level]) -> Panel:
-        """The history of those series, as far back as their children or any given totals reach."""
+        """The history of those series, as if large new children had always been on sale."""
+        history = self._recorded_history(sales, store, levels)
+        summing = self.structure.summing_matrix(self.forecast_levels(levels))
+        return replace(history, values=like_for_like(history.values, summing, store.launches))
+
+    def _recorded_history(self, sales: Sales, store: Store, levels: Sequence[Level]) -> Panel:
+        """The history of the upper series, as far back as their children or any given totals reach."""
         structure, lowest, levels = self.structure, levels[-1], self.forecast_levels(levels)
         sums = sum_known(structure.summing_matrix(levels, of=lowest), store.sums(lowest))
         history = Panel(self.keys(levels), sales.bottom.calendar, sums)

@@ -9,6 +9,7 @@ from sktime_coherent._typing import Array
 WINDOW = 730
 """Periods of history that the shares look at."""
 _USUAL_HALF_LIFE = 27
+_FREAK, _ENOUGH_TO_JUDGE = 4.0, 14
 
 
 class ShareData(NamedTuple):
@@ -76,7 +77,14 @@ def recency(past: int) -> Array:
 
 
 def relative(totals: Array) -> Array:
-    """Each row over the recent mean of its positive values; zero where it is unknown."""
+    """Each row over the recent mean of its positive values; zero where it is unknown.
+
+    A total far above all but a few others counts as unknown: a freak sale says nothing about shares.
+    """
     totals, weights = np.fmax(totals, 0.0), recency(totals.shape[1])
+    few = 1 + totals.shape[1] // 100
+    if totals.shape[1] >= _ENOUGH_TO_JUDGE:
+        high = np.partition(totals, -1 - few, axis=1)[:, -1 - few, None]
+        totals[(totals > _FREAK * high) & (high > 0)] = 0.0
     volume = np.einsum("ij,j->i", totals, weights)
     return totals * (np.einsum("ij,j->i", totals > 0, weights) / np.where(volume > 0, volume, 1))[:, None]

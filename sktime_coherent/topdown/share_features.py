@@ -4,8 +4,11 @@ A series is compared with its exposure: its branch's total over that total's usu
 or covariate effect. A rate is sales per unit of exposure, so sales in a usual period.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from sktime_coherent._typing import Array
 
@@ -14,6 +17,7 @@ N_RATES = len(HALF_LIVES)
 SHORT, FORTNIGHT, LONG = 1, 2, 4
 IN_STOCK, DISPERSION, WANDER, GAP, GAP_SURPRISE, AGE = range(N_RATES, N_RATES + 6)
 N_FEATURES = AGE + 1
+_SETTLED = 7
 SURPRISING = 4.0
 """A run of zeros is taken for an outage if its log-probability is about this far below zero."""
 
@@ -41,6 +45,8 @@ def describe_series(sales: Array, exposure: Array, origins: Array) -> Array:
                 t += 1
                 if not (y >= 0.0 and e > 0.0) or (age == 0 and y == 0.0):
                     continue
+                if age >= _SETTLED:  # one freak sale must not take over the branch
+                    y = min(y, credible(sold[LONG] / stocked * e, _dispersion(jumps, paired)))
                 if y > 0.0 and gap:
                     # The run of zeros is over, and counts as time in stock unless it was too long for that.
                     if sold[LONG] * gap_exposure < SURPRISING * stocked * _dispersion(jumps, paired):
@@ -74,6 +80,12 @@ def describe_series(sales: Array, exposure: Array, origins: Array) -> Array:
                 out[WANDER] = max(squares - dispersion * sold[LONG], 0.0) / ee
                 out[DISPERSION], out[GAP], out[GAP_SURPRISE], out[AGE] = dispersion, gap, surprise, age
     return features
+
+
+@register_jitable
+def credible(usual: Any, dispersion: Any) -> Any:
+    """The most that a sale counts for, given the series' usual sale and its noise."""
+    return 8.0 * (usual + 3.0 * dispersion)
 
 
 @njit(inline="always")

@@ -173,6 +173,7 @@ def _fit_stage(
 ) -> tuple[Array, Array, float, float]:
     """Fit to features at an origin, and the (rows, steps) sales `y` and exposure `e` that followed."""
     kind, terms, exposed = _kind(own), _rate_terms(own, like), e.sum(axis=1) + 1e-9
+    y = np.minimum(y, sf.credible(own[:, [sf.IN_STOCK]] * e, own[:, [sf.DISPERSION]]))
     rows = [np.flatnonzero(kind == k) for k in range(_KINDS)]
     rough = terms[:, : sf.IN_STOCK + 1].mean(axis=1)
     noise = rough * own[:, sf.DISPERSION] / exposed

@@ -1,6 +1,7 @@
 """The few things that the top-down estimators ask of the bottom series' history."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +10,8 @@ from scipy import sparse
 from sktime_coherent._typing import Array
 from sktime_coherent.hierarchy.formula import Level
 from sktime_coherent.hierarchy.structure import Hierarchy
-from sktime_coherent.topdown.history import complete_sums, partial_sums
-from sktime_coherent.topdown.lattice import find_unit, sizes
+from sktime_coherent.topdown.history import complete_sums, launches, like_for_like, partial_sums
+from sktime_coherent.topdown.lattice import find_unit, largest_sales, smallest_sales
 from sktime_coherent.topdown.share_data import WINDOW, Covariates, Surroundings
 
 
@@ -30,17 +31,22 @@ class Store(ABC):
     @cached_property
     def unit(self) -> float:
         """The step in which demand is counted."""
-        return find_unit(*self._sizes())
+        return find_unit(smallest_sales(self.map(smallest_sales)), self.map(largest_sales))
+
+    @cached_property
+    def launches(self) -> Array:
+        """The age and the rate of series that are new."""
+        return self.map(launches)
 
     def surroundings(self, level: Level, covariates: Covariates) -> Surroundings:
         """What the series are compared with, if the nodes of `level` are the branches."""
-        hierarchy, totals = self.hierarchy, self.sums(level)[:, -WINDOW:]
+        hierarchy, branches = self.hierarchy, self.hierarchy.summing_matrix([level])
+        totals = like_for_like(self.sums(level), branches, self.launches)[:, -WINDOW:]
         like_sales = like_totals = None
         like = hierarchy.like_level(level)
         if like != hierarchy.bottom:
             like_sales = self.sums(like)[:, -WINDOW:]
-            branches = hierarchy.summing_matrix([level]).T.astype(float)
-            like_totals = hierarchy.summing_matrix([like]) @ branches @ totals
+            like_totals = hierarchy.summing_matrix([like]) @ branches.T.astype(float) @ totals
         like_of = hierarchy.group_by(like)
         return Surroundings(
             self.unit, hierarchy.groups[level], totals, like_of, like_sales, like_totals, covariates
@@ -55,8 +61,8 @@ class Store(ABC):
         """As `partial_sums`."""
 
     @abstractmethod
-    def _sizes(self) -> tuple[Array, Array]:
-        """As `sizes`."""
+    def map(self, describe: Callable[[Array], Array]) -> Array:
+        """`describe` of the history, or of consecutive parts of it with the results joined."""
 
 
 class ArrayStore(Store):
@@ -72,5 +78,5 @@ class ArrayStore(Store):
     def _partial_sums(self, summing: sparse.csr_array) -> Array:
         return partial_sums(summing, self._values)
 
-    def _sizes(self) -> tuple[Array, Array]:
-        return sizes(self._values)
+    def map(self, describe: Callable[[Array], Array]) -> Array:
+        return describe(self._values)

@@ -72,6 +72,23 @@ def test_a_new_product_is_not_diluted(shop, forecast):
     assert_frame_equal(forecast(shop[~new | (day(shop) >= 74)]), result)
 
 
+@pytest.mark.parametrize("replaces", [False, True])
+def test_a_large_new_product_raises_the_total_unless_it_replaces_another(forecast, replaces):
+    sales = np.random.default_rng(0).poisson([[20], [20], [5], [5]], (4, 375)).astype(float)
+    sales[0, :-10] = 0
+    sales[1, -10:] *= not replaces
+    index = pd.MultiIndex.from_product([list("abcd"), pd.date_range("2023-01-02", periods=375)])
+    median = forecast(pd.Series(sales.ravel(), index)).iloc[:, 1].groupby(level=0).mean()
+    assert median["__total"] == pytest.approx(30 if replaces else 50, rel=0.12)
+    assert replaces or median["a"] == pytest.approx(sales[0, -10:].mean(), rel=0.15)
+
+
+def test_one_freak_sale_does_not_take_over(shop, forecast):
+    expected = forecast(shop).iloc[:, 1].groupby(KEYS).mean()
+    shop.iloc[80] = 100_000
+    np.testing.assert_allclose(forecast(shop).iloc[:, 1].groupby(KEYS).mean(), expected, rtol=0.5, atol=2)
+
+
 def test_nan_is_unknown_and_not_zero(shop, forecast):
     shop += 30
     holes = shop.mask(np.random.default_rng(0).random(shop.shape) < 0.25)
@@ -143,6 +160,8 @@ def test_too_many_draws_are_refused(shop):
     for method in (model.predict_samples, model.predict_proba):
         with pytest.raises(ValueError, match=r"GB.*predict_quantiles"):
             method()
+    with pytest.raises(ValueError, match=r"GB.*fewer samples"):
+        model.predict_quantiles()
 
 
 @pytest.mark.skipif(not HIERARCHIES.exists(), reason="needs the benchmark data")
