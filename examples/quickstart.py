@@ -39,9 +39,12 @@ def read_sales(path: Path) -> pd.DataFrame:
     else:
         # Keys and dates stay text: the item 007 is not 7, the region NA is not missing, and a spreadsheet's
         # day number is not a period without a weekday.
-        as_text = dict.fromkeys([*args.keys, args.time], lambda cell: cell.strip() or None)
+        as_text = dict.fromkeys([*args.keys, args.time], str)
+        missing = {**dict.fromkeys(as_text, ""), args.sales: ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL"]}
         marks = {"sep": args.sep, "decimal": args.decimal or ".", "thousands": args.thousands}
-        table = pd.read_csv(path, converters=as_text, **marks).dropna(how="all")
+        table = pd.read_csv(path, dtype=as_text, na_values=missing, keep_default_na=False, **marks)
+        table = table.assign(**{name: table[name].str.strip() for name in as_text if name in table})
+        table = table[(table.notna() & (table != "")).any(axis=1)]
     if table.empty:
         raise ValueError(f"{path} has no rows.")
     if args.time in table and (args.date_format or pd.api.types.is_string_dtype(table[args.time].dropna())):

@@ -66,7 +66,7 @@ def promoted(shop):
 
 @pytest.fixture
 def weekly(shop):
-    return shop + 30.0 * (dates(shop).weekday >= 5)[:, None]
+    return shop + 30.0 * (dates(shop).day_of_week >= 5)[:, None]
 
 
 def test_a_transformed_target_gives_transformed_quantiles(shop, make):
