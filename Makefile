@@ -4,7 +4,7 @@ VENV ?= .venv
 DEMO_VENV ?= .venv-demo
 WORKERS ?= 2
 
-.PHONY: demo test lint format
+.PHONY: demo test lint docs format
 
 demo: $(DEMO_VENV)/.installed
 	$(DEMO_VENV)/bin/python examples/quickstart.py
@@ -16,6 +16,10 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+# Builds site/, and fails on any warning.
+docs: $(VENV)/.installed
+	$(VENV)/bin/mkdocs build --strict
 
 format: $(VENV)/.installed
 	$(VENV)/bin/ruff check --fix .

@@ -1,6 +1,5 @@
-"""The examples and the code in the manual."""
+"""The examples."""
 
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -39,10 +38,3 @@ def test_lead_time(run):
     assert (
         totals["from sales"] < totals["true demand"] < totals["from demand"] < totals["sum of store orders"]
     )
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "newsvendor.md").read_text(), re.DOTALL)
-    assert len(blocks) > 4
-    exec("\n".join(blocks), {})

@@ -1,6 +1,5 @@
-"""The simulated prices, the examples, and the code in the manual."""
+"""The simulated prices and the examples."""
 
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -55,10 +54,3 @@ def test_chronos_joins_the_experts(run):
     result = run("prices_chronos.py", "--backtest", 1, "--model", folder)
     assert np.corrcoef(result["hours"]["chronos"], result["tomorrow"])[0, 1] > 0.5
     assert result["model"].weights_["chronos"].any().sum() == 25
-
-
-def test_the_manuals_code_runs_in_order(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "temporal.md").read_text(), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})
