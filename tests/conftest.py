@@ -9,7 +9,7 @@ def shop():
     rng = np.random.default_rng(0)
     dates = pd.date_range("2024-01-01", periods=84, name="date")
     keys = [(store, dept, f"{dept}{item}") for store in "AB" for dept in "xy" for item in range(3)]
-    mean = rng.uniform(1, 9, (len(keys), 1)) * (1 + 0.4 * (dates.weekday >= 5))
+    mean = rng.uniform(1, 9, (len(keys), 1)) * (1 + 0.4 * (dates.day_of_week >= 5))
     index = pd.MultiIndex.from_tuples(
         [(*key, date) for key in keys for date in dates], names=["store", "dept", "item", "date"]
     )

@@ -147,7 +147,7 @@ def _frequency(stamps: pd.DatetimeIndex) -> pd.DateOffset | str:
         return pd.DateOffset(months=months)
     if days % 7 == 0:
         return pd.offsets.Week(days // 7, weekday=wall[0].weekday())
-    if days == 1 and len(wall) >= _WORKING_DAYS_TO_BE_SURE and (wall.weekday < 5).all():
+    if days == 1 and len(wall) >= _WORKING_DAYS_TO_BE_SURE and (wall.day_of_week < 5).all():
         return "B"
     return f"{days}D"
 

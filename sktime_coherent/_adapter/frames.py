@@ -86,5 +86,7 @@ def from_table(
     for column in index + kept:
         if column not in frame:
             raise ValueError(f"The table has no column {column!r}. Its columns are {list(frame)}.")
+    if len(frame) == 0:
+        raise ValueError("The table has no rows.")
     codes, stamps = pd.factorize(frame[time], use_na_sentinel=False)
     return frame[index + kept].assign(**{time: as_stamps(stamps).take(codes)}).set_index(index).sort_index()

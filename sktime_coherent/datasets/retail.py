@@ -123,7 +123,7 @@ def _make_calendar(n_days: int, rng: np.random.Generator) -> pd.DataFrame:
 def _day_factors(calendar: pd.DataFrame) -> np.ndarray:
     events = np.array(list(_EVENT_FACTORS.values()))[calendar["event"].cat.codes]
     promotions = _PROMOTION_FACTOR ** calendar["promotion"].to_numpy()
-    return _WEEKDAY_FACTORS[calendar.index.dayofweek] * events * promotions
+    return _WEEKDAY_FACTORS[calendar.index.day_of_week] * events * promotions
 
 
 def _draw_sales(

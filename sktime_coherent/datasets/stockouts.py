@@ -74,7 +74,7 @@ def make_stockouts(
     size = rng.lognormal(0, 0.3, (n_stores, 1, 1)) * rng.lognormal(2.7, 0.7, (n_items, 1))
     level = size * np.exp(rng.normal(0, 0.012, shape).cumsum(axis=-1))
     promotion = np.broadcast_to(rng.random(shape[1:]) < _PROMOTION_SHARE, shape)
-    mean = level * _WEEKDAY_FACTORS[dates.weekday] * _PROMOTION_FACTOR**promotion
+    mean = level * _WEEKDAY_FACTORS[dates.day_of_week] * _PROMOTION_FACTOR**promotion
     demand = rng.negative_binomial(_GAMMA_SHAPE, _GAMMA_SHAPE / (_GAMMA_SHAPE + mean))
     stock = np.ceil(level * rng.lognormal(0.05, 0.2, shape))
 

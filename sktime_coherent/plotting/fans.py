@@ -11,7 +11,7 @@ from sktime_coherent._adapter.frames import total_mask
 from sktime_coherent._adapter.panel import describe, match_keys
 from sktime_coherent._adapter.parameters import check_count
 from sktime_coherent._typing import Array
-from sktime_coherent.evaluation.pinball import _Observed
+from sktime_coherent.evaluation.observed import Observed
 from sktime_coherent.plotting._select import find_node, node_rows, node_title, read_quantiles, variable
 from sktime_coherent.plotting._style import (
     INK,
@@ -88,7 +88,7 @@ def plot_fans(
         check_count("history", history, minimum=0)
     quantiles, alpha = read_quantiles(quantiles, "quantiles")
     found = [find_node(quantiles.index, node, "quantiles") for node in nodes]
-    observed = None if y is None else _Observed(y, "y")
+    observed = None if y is None else Observed(y, "y")
     axes = new_axes(len(nodes), size=(8, 1.4 + 1.6 * len(nodes))) if axes is None else list(np.ravel(axes))
     for ax, node in zip(axes, found, strict=True):
         forecast = node_rows(quantiles, node, "quantiles")
@@ -102,7 +102,7 @@ def plot_fans(
     return axes
 
 
-def _node_values(observed: _Observed, node: pd.DataFrame) -> pd.Series:
+def _node_values(observed: Observed, node: pd.DataFrame) -> pd.Series:
     keys = observed.rows.keys
     if set(keys) != set(node):
         raise ValueError(f"y has the keys {list(keys)}, but quantiles has {list(node)}.")

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from sktime_coherent._adapter.panel import read_rows
 from sktime_coherent._adapter.parameters import check_choice
 from sktime_coherent._typing import Array
-from sktime_coherent.evaluation.pinball import _is_at, _levels_in, _Observed
+from sktime_coherent.evaluation.observed import Observed, is_at, levels_in
 from sktime_coherent.hierarchy.formula import level_name, parse_level
 from sktime_coherent.plotting._select import read_quantiles
 from sktime_coherent.plotting._style import INK, add_legend, new_axes, plain
@@ -96,15 +96,15 @@ def _shares_below(
 ) -> dict[str, tuple[Array, Array]]:
     """For each level, the share of outcomes below each quantile, and the share at or below it."""
     rows = read_rows(y_pred.index, "y_pred")
-    true, names = _Observed(y_true, "y_true"), list(rows.keys)
+    true, names = Observed(y_true, "y_true"), list(rows.keys)
     if set(true.rows.keys) != set(names):
         raise ValueError(f"y_pred has the keys {names}, but y_true has {list(true.rows.keys)}.")
     quantiles = np.column_stack([rows.numbers(column) for _, column in y_pred.items()])
-    available, shares = _levels_in(rows.keys), {}
+    available, shares = levels_in(rows.keys), {}
     for level in available if levels is None else [parse_level(level, names) for level in levels]:
         name = level_name(level, names)
         check_choice("A level", name, [level_name(other, names) for other in available])
-        nodes, mask = rows.select(_is_at(rows.keys, level))
+        nodes, mask = rows.select(is_at(rows.keys, level))
         actual = true.at(nodes.keys, level).on(nodes.calendar, np.nan).values[nodes.series, nodes.period]
         known = ~np.isnan(actual)
         if not known.any():

@@ -35,6 +35,8 @@ _PEAK_DOUBT = 0.3
 # Beyond the last step of the backtest, the spread grows with this power of the step.
 _GROWTH_POWER = 0.35
 _SHORTEST_CLOSURE = 14
+# One value counts for at most this times any other, since clipping cannot undo what it does to the mean.
+_FREAK, _FEWEST_FOR_FREAK = 8.0, 14
 # Penalty and number of the first regressions, which only serve to tell outliers from effects.
 _WEAK_PENALTY, _CLEANING_ROUNDS = 0.3, 2
 # With few years, a wandering level passes for a yearly pattern: its penalty is times 1 + this / years.
@@ -67,6 +69,10 @@ class _Series:
 
     def __init__(self, y: Array, rooted: Array | None = None) -> None:
         self.known = ~np.isnan(y)
+        if y.shape[1] > 1:
+            second = np.partition(np.fmax(y, 0), -2, axis=1)[:, -2:-1]
+            judged = (y > 0).sum(axis=1, keepdims=True) >= _FEWEST_FOR_FREAK
+            y = np.minimum(y, np.where(judged, _FREAK * second, np.inf))
         self.count = self.known.sum(axis=1)
         self.unit = np.nansum(y, axis=1) / np.maximum(self.count, 1)
         self.y = y / np.where(self.unit > 0, self.unit, 1)[:, None]

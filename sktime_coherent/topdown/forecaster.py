@@ -19,8 +19,8 @@ class E2ETDForecaster(TopDownForecaster):
     Parameters
     ----------
     forecaster : None, "auto", "ets", sktime forecaster or list of those
-        The model of the upper series. "auto", the default, blends several fast models with calendar
-        effects, and takes its spread from a backtest. "ets" is the paper's: exponential smoothing with
+        The model of the upper series. "auto", the default, adds calendar and regressor effects to
+        smoothers weighted by a backtest. "ets" is the paper's: exponential smoothing with
         regressors, which selects its own form. A list is averaged.
     hierarchy : str, optional
         A formula over the index levels of `y`, in which ``/`` nests and ``*`` crosses. By default they

@@ -56,7 +56,7 @@ def test_the_horizon_does_not_change_the_sales():
 def test_weekends_promotions_and_events_move_the_total(retail):
     total = retail.y["sales"].groupby("date").sum()
     calendar = retail.X.loc[total.index]
-    assert total[total.index.dayofweek >= 5].mean() > 1.15 * total.mean()
+    assert total[total.index.day_of_week >= 5].mean() > 1.15 * total.mean()
     assert total[calendar["promotion"] == 1].mean() > 1.15 * total.mean()
     assert total[calendar["event"] == "holiday"].mean() < 0.8 * total.mean()
 

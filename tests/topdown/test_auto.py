@@ -71,7 +71,9 @@ def test_regression_is_ridge_on_the_rows_that_are_not_held_out(rng):
 
 def test_learns_the_week_the_month_and_the_year(rng):
     dates = days(1128)
-    truth = 100 * WEEK[dates.weekday] * (1 + 0.2 * np.sin(dates.dayofyear.to_numpy() / 365.25 * 4 * np.pi))
+    truth = (
+        100 * WEEK[dates.day_of_week] * (1 + 0.2 * np.sin(dates.day_of_year.to_numpy() / 365.25 * 4 * np.pi))
+    )
     truth *= np.where(dates.day <= 3, 1.2, 1)
     assert_allclose(forecast(noisy(rng, truth[:1100]), 28).mean / truth[1100:], 1, atol=0.06)
 
@@ -93,7 +95,7 @@ def test_finds_a_yearly_closing_day_without_regressors(rng):
 
 def test_weekly_data_repeats_its_holiday_peak(rng):
     dates = pd.date_range("2019-01-01", periods=211, freq="W")
-    truth = 100 + 60 * np.exp(-(((dates.dayofyear.to_numpy() - 350) / 7) ** 2))
+    truth = 100 + 60 * np.exp(-(((dates.day_of_year.to_numpy() - 350) / 7) ** 2))
     result = forecast(noisy(rng, truth[:201]), 10, period=52, freq="W")
     assert_allclose(result.mean / truth[201:], 1, atol=0.1)
 

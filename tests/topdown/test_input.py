@@ -89,6 +89,12 @@ def test_one_freak_sale_does_not_take_over(shop, forecast):
     np.testing.assert_allclose(forecast(shop).iloc[:, 1].groupby(KEYS).mean(), expected, rtol=0.5, atol=2)
 
 
+def test_one_freak_sale_does_not_raise_the_total(forecast):
+    sales = pd.Series(np.random.default_rng(0).poisson(60, 200), pd.date_range("2023-01-02", periods=200))
+    sales.iloc[-3] = 100_000
+    assert forecast(sales).iloc[:, 1].mean() == pytest.approx(60, rel=0.15)
+
+
 def test_nan_is_unknown_and_not_zero(shop, forecast):
     shop += 30
     holes = shop.mask(np.random.default_rng(0).random(shop.shape) < 0.25)
