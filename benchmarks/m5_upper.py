@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from m5_data import ALPHA, HORIZON, ORIGIN
 
-from sktime_coherent.topdown.base_forecast import BaseForecast
+from sktime_coherent.linear.base_forecast import BaseForecast
 from sktime_coherent.topdown.upper_draws import draw_branches
 from sktime_coherent.topdown.upper_models import UpperData, fit_member, forecast_members
 

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from sktime.forecasting.base import BaseForecaster
 
 from sktime_coherent._typing import Array
-from sktime_coherent.topdown.base_forecast import BaseForecast, step_correlation
+from sktime_coherent.linear.base_forecast import BaseForecast, step_correlation
 
 _BACKTEST_FOLDS = 4
 _MIN_BACKTEST_STEPS = 14

@@ -9,7 +9,7 @@ from sktime.forecasting.base import BaseForecaster
 
 from sktime_coherent._adapter.any_forecaster import autoregression_errors
 from sktime_coherent._typing import Array
-from sktime_coherent.topdown.base_forecast import BaseForecast, step_correlation
+from sktime_coherent.linear.base_forecast import BaseForecast, step_correlation
 
 # Most series that attend to one another. The cost of that grows with the square.
 _GROUP = 256

@@ -62,6 +62,7 @@ class SampleForecaster(Estimator, BaseForecaster):
 
     n_samples: int
     _cutoff: pd.Index
+    _fh: ForecastingHorizon | None
     _y_metadata: dict[str, Any]
 
     def predict(self, fh: Any = None, X: Any = None) -> Any:

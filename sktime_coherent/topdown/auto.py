@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sktime_coherent._typing import Array
+from sktime_coherent.linear.base_forecast import BaseForecast, step_correlation
 from sktime_coherent.topdown.auto_design import Design, Terms, build_design, choose_terms
 from sktime_coherent.topdown.auto_effects import LEVEL_RATE, Regression
 from sktime_coherent.topdown.auto_filters import clip_outliers
 from sktime_coherent.topdown.auto_spread import fit_spread
 from sktime_coherent.topdown.auto_stack import fit_weights, smoothers
-from sktime_coherent.topdown.base_forecast import BaseForecast, step_correlation
 
 # Steps of the backtest. Others are interpolated, so the fit does not depend on the horizon.
 _STEPS = np.array([1, 2, 4, 9, 17, 30, 60])

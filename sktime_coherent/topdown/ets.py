@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sktime_coherent._typing import Array
-from sktime_coherent.topdown.base_forecast import BaseForecast
+from sktime_coherent.linear.base_forecast import BaseForecast
 from sktime_coherent.topdown.ets_filter import PERFECT_FIT, aicc, least_squares, squared_errors
 from sktime_coherent.topdown.ets_spread import choose_discount, discounted_variance, error_growth
 

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from sktime_coherent._typing import Array
+from sktime_coherent.linear.base_forecast import BaseForecast
 from sktime_coherent.linear.reconcile import reconcile_gaussian
 from sktime_coherent.linear.shrinkage import shrunk_correlation
-from sktime_coherent.topdown.base_forecast import BaseForecast
 
 # Share of the backtest's correlation that enters the weights. Forecasts from one model err so much alike
 # that the full matrix is nearly singular, and its inverse would magnify small differences between them.

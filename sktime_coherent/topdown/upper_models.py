@@ -12,8 +12,8 @@ from sktime_coherent._adapter.calendar import as_dates, seasonal_period
 from sktime_coherent._adapter.chronos import forecast_chronos, is_chronos, load_pipeline
 from sktime_coherent._parallel import one_blas_thread, progress, run_tasks
 from sktime_coherent._typing import Array
+from sktime_coherent.linear.base_forecast import BaseForecast
 from sktime_coherent.topdown.auto import AutoParameters, fit_auto, forecast_auto
-from sktime_coherent.topdown.base_forecast import BaseForecast
 from sktime_coherent.topdown.ets import EtsParameters, fit_ets, forecast_ets
 
 BUILT_IN = ("auto", "ets")

@@ -10,7 +10,7 @@ from scipy import stats
 from sktime.forecasting.naive import NaiveForecaster
 
 from sktime_coherent._adapter import chronos
-from sktime_coherent.topdown.base_forecast import BaseForecast
+from sktime_coherent.linear.base_forecast import BaseForecast
 from sktime_coherent.topdown.upper_draws import draw_branches, reconcile_calibrated
 from sktime_coherent.topdown.upper_models import UpperData, fit_member, forecast_members
 
