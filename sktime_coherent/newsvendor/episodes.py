@@ -52,7 +52,7 @@ class Episodes:
                 )
 
 
-def simulate_episodes(rng: np.random.Generator, n_episodes: int = 128) -> Episodes:
+def simulate_episodes(rng: np.random.Generator, n_episodes: int = 128, cycles: float = 0.12) -> Episodes:
     """Draw episodes of one length from the broad prior that the shipped heads are trained on.
 
     Demand comes from six families at scales from 0.05 to 500, as counts or fractions. Some of it is
@@ -63,6 +63,8 @@ def simulate_episodes(rng: np.random.Generator, n_episodes: int = 128) -> Episod
     ----------
     rng : numpy.random.Generator
     n_episodes : int, default 128
+    cycles : float, default 0.12
+        The share of the moving series with a cycle of 3 to 45 periods, besides their season.
 
     Returns
     -------
@@ -79,7 +81,7 @@ def simulate_episodes(rng: np.random.Generator, n_episodes: int = 128) -> Episod
         pattern = pattern + covariates[..., 0] * dice.normal(0.4, 0.4) * dice.chance(0.7)
     usual = dice.between(2, 500)
     usual = np.where(dice.chance(0.15), dice.between(0.05, 3), usual)
-    relative = np.exp(np.clip(pattern + _movement(dice) * (lively & dice.chance(0.9)), -5, 5))
+    relative = np.exp(np.clip(pattern + _movement(dice, cycles) * (lively & dice.chance(0.9)), -5, 5))
 
     cv = np.where(lively, dice.between(0.1, 0.9), dice.between(0.15, 1.5))
     cv = np.where(dice.chance(0.03), dice.between(0.01, 0.15), cv)
@@ -162,7 +164,7 @@ def _season(dice: _Dice, sp: int) -> Array:
     return (effects - effects.mean(axis=1, keepdims=True))[:, dice.days % sp]
 
 
-def _movement(dice: _Dice) -> Array:
+def _movement(dice: _Dice, cycles: float) -> Array:
     """The log level over time."""
     rng, days = dice.rng, dice.days
     path = _wander(dice, 0.995) * dice.between(0.05, 0.8) * dice.chance(0.7)
@@ -171,7 +173,7 @@ def _movement(dice: _Dice) -> Array:
     jumps = dice.events(dice.between(0.002, 0.02) * dice.chance(0.35)) * dice.between(0.15, 1.2)
     path += np.cumsum(jumps * rng.standard_normal(dice.shape), axis=1)
     path += np.tanh(days * dice.normal(0, 0.004)) * 2 * dice.chance(0.15)
-    for period, share in ((365, 0.4), (np.rint(dice.between(3, 45)), 0.12)):
+    for period, share in ((365, 0.4), (np.rint(dice.between(3, 45)), cycles)):
         angle = 2 * np.pi * (days / period + rng.random((dice.shape[0], 1)))
         path += np.sin(angle) * dice.between(0.08, 0.7) * dice.chance(share)
     weekend = (days + rng.integers(7, size=(dice.shape[0], 1))) % 7 < rng.integers(1, 3, (dice.shape[0], 1))

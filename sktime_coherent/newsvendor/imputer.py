@@ -52,6 +52,7 @@ class CensoredDemandImputer(FrameTransformer):
 
     _tags: ClassVar[dict[str, Any]] = {
         "skip-inverse-transform": True,
+        "capability:categorical_in_X": False,  # these are the sales; the covariates are in y
         "capability:random_state": True,
         "property:randomness": "derandomized",
     }

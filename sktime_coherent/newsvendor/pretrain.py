@@ -4,6 +4,7 @@ python -m sktime_coherent.newsvendor.pretrain FOLDER
 """
 
 import argparse
+import functools
 from pathlib import Path
 
 from sktime_coherent.newsvendor.episodes import simulate_episodes
@@ -23,12 +24,14 @@ def main() -> None:
         simulate_episodes, start=None, rounds=args.rounds, round_size=args.round_size, learning_rate=4e-3
     )
     light.save(args.folder / "light")
+    # Examples cost a hundred times more here, so more of them have patterns that the filters lack.
     chronos = meta_train(
-        simulate_episodes,
+        functools.partial(simulate_episodes, cycles=0.8),
         start=light,
         backbone="chronos",
-        rounds=4,
-        round_size=args.round_size,
+        rounds=1,
+        round_size=args.round_size * 3 // 5,
+        learning_rate=1e-2,
         device=args.device,
         random_state=1,
     )

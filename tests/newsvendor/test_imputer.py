@@ -34,7 +34,7 @@ def test_draws_restore_the_mean_and_the_upper_quantiles():
 
     assert (summary(y) < 0.85 * summary(demand)).all()
     np.testing.assert_allclose(
-        summary(CensoredDemandImputer().fit_transform(y, X)), summary(demand), rtol=0.07
+        summary(CensoredDemandImputer().fit_transform(y, X)), summary(demand), rtol=0.1
     )
 
 

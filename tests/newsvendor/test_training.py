@@ -23,10 +23,11 @@ def uniform(rng, n_series=300):
 def test_training_on_censored_sales_recovers_the_demand(long):
     episodes = uniform(np.random.default_rng(0), 1000)
     y, X = long(episodes.sales), long(episodes.sold_out, "stockout")
-    model = meta_train(y, X, **{**QUICK, "rounds": 6}, learning_rate=3e-3, scale_free=False)
+    model = meta_train(y, X, **{**QUICK, "rounds": 25}, learning_rate=3e-3, scale_free=False)
     assert min(model.validation_loss) < model.validation_loss[0] - 0.1
-    quantiles = ICGPSNewsvendor(model=model).fit(y, X=X, fh=1).predict_quantiles(alpha=[0.25, 0.5, 0.75])
-    np.testing.assert_allclose(quantiles.mean(), [10.5, 11, 11.5], atol=0.12)
+    fitted = ICGPSNewsvendor(model=model).fit(y.groupby("series").head(12), X=X, fh=1)
+    quantiles = fitted.predict_quantiles(alpha=[0.25, 0.5, 0.75])
+    np.testing.assert_allclose(quantiles.mean(), [10.5, 11, 11.5], atol=0.05)
 
 
 def test_training_on_a_simulator_is_seeded_and_shows_its_loss(capsys):
@@ -73,7 +74,9 @@ def test_the_pretraining_command_writes_both_heads(tmp_path, monkeypatch):
     monkeypatch.setattr(
         sys, "argv", ["pretrain", str(tmp_path), "--rounds=1", "--round-size=64", "--device=cpu"]
     )
-    monkeypatch.setattr(pretrain, "simulate_episodes", lambda rng: simulate_episodes(rng, 8))
+    monkeypatch.setattr(
+        pretrain, "simulate_episodes", lambda rng, **options: simulate_episodes(rng, 8, **options)
+    )
     pretrain.main()
     light, heavy = DemandFlow.load(tmp_path / "light"), DemandFlow.load(tmp_path / "chronos")
     assert (light.backbone, heavy.backbone) == ("light", "chronos")
