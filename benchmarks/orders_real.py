@@ -107,6 +107,7 @@ def imputer(data):
         histories = {
             f"sales, {X['stockout'].mean():.0%} sold out": y[past],
             "completed": CensoredDemandImputer().fit_transform(y[past], X),
+            "completed, `trim=0`": CensoredDemandImputer(trim=0).fit_transform(y[past], X),
             "true demand": demand[past],
         }
         summaries = {}

@@ -8,13 +8,20 @@ from sktime_coherent.newsvendor.bank import Days
 from sktime_coherent.newsvendor.context import Reading
 from sktime_coherent.newsvendor.predictive import Engine
 
+TRIM = 0.05
+"""A day's far tail is mostly the model's doubt about the level, which a forecaster would take for noise."""
 _OPENING = 56
 """The first periods of a series have no past to go by, so the filters read about this many beforehand."""
 _MEAN_LEVELS = (np.arange(32)[None] + 0.5) / 32
 
 
-def complete(engine: Engine, days: Days, reading: Reading, seeds: Array | None, first: int = 0) -> Array:
-    """(series, periods) demand, completed from period `first` on. Without `seeds`, the tails' means."""
+def complete(
+    engine: Engine, days: Days, reading: Reading, seeds: Array | None, first: int = 0, trim: float = TRIM
+) -> Array:
+    """(series, periods) demand, completed from period `first` on. Without `seeds`, the tails' means.
+
+    The top share `trim` of each tail is left out.
+    """
 
     def work(rows: slice) -> Array:
         demand = days.sales[rows].astype(float)
@@ -23,16 +30,17 @@ def complete(engine: Engine, days: Days, reading: Reading, seeds: Array | None, 
         some = wanted.any(axis=1)
         if some.any():
             part = Days(*(field[rows][some] for field in days))
-            demand[some] = _complete(
-                engine, part, wanted[some], reading, None if seeds is None else seeds[rows][some]
-            )
+            own = None if seeds is None else seeds[rows][some]
+            demand[some] = _complete(engine, part, wanted[some], reading, own, 1 - trim)
         return demand
 
     cells = days.sales.shape[1] * (len(_MEAN_LEVELS[0]) // 4 if seeds is None else 2)
     return engine.fill(np.empty(days.sales.shape), work, cells, "Completing demand")
 
 
-def _complete(engine: Engine, days: Days, wanted: Array, reading: Reading, seeds: Array | None) -> Array:
+def _complete(
+    engine: Engine, days: Days, wanted: Array, reading: Reading, seeds: Array | None, top: float
+) -> Array:
     tallies, scales = units.survey(days)
     unit, sp, length = reading.units(tallies), reading.sp, days.sales.shape[1]
     least = reading.least_demand(days, unit)
@@ -65,8 +73,8 @@ def _complete(engine: Engine, days: Days, wanted: Array, reading: Reading, seeds
         forecast = chronos.at_origins(padded.sales, series, origin, age % chronos.PATCH + 1, engine.device)
     law, floor = engine.law(features, anchors, unit[series], forecast), least[series, day, None]
     if seeds is None:
-        demand[series, day] = law.tail_quantile(_MEAN_LEVELS, floor).mean(axis=1).clip(min=floor[:, 0])
+        demand[series, day] = law.tail_quantile(top * _MEAN_LEVELS, floor).mean(axis=1).clip(min=floor[:, 0])
     else:
         chances = np.stack([np.random.default_rng(seed).random(length) for seed in seeds.tolist()])
-        demand[series, day] = law.tail_quantile(chances[series, age, None], floor)[:, 0]
+        demand[series, day] = law.tail_quantile(top * chances[series, age, None], floor)[:, 0]
     return demand

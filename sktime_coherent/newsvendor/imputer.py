@@ -12,7 +12,7 @@ from sktime_coherent._adapter.parameters import check_choice, draw_seed
 from sktime_coherent._adapter.transformer import FrameTransformer
 from sktime_coherent._typing import Array
 from sktime_coherent.newsvendor.bank import Days
-from sktime_coherent.newsvendor.completion import complete
+from sktime_coherent.newsvendor.completion import TRIM, complete
 from sktime_coherent.newsvendor.context import History
 from sktime_coherent.newsvendor.ledger import Ledger
 from sktime_coherent.newsvendor.model import DemandFlow
@@ -39,6 +39,9 @@ class CensoredDemandImputer(FrameTransformer):
     method : {"draw", "mean"}, default "draw"
         "draw" keeps the spread of demand, which quantile forecasts need. "mean" gives the expected demand
         of each sold-out period, and suits point forecasts and estimates of lost sales.
+    trim : float, default 0.05
+        The top share of each tail that is left out. That far out, the tail is mostly the model's doubt about
+        the level, which a forecaster would take for noise. 0 gives exact draws from the whole tail.
 
     Examples
     --------
@@ -66,6 +69,7 @@ class CensoredDemandImputer(FrameTransformer):
         strict: bool = False,
         covariates: Any = "auto",
         method: str = "draw",
+        trim: float = TRIM,
         unit: str | float = "auto",
         sp: int | None = None,
         model: Any = "light",
@@ -78,6 +82,7 @@ class CensoredDemandImputer(FrameTransformer):
         self.strict = strict
         self.covariates = covariates
         self.method = method
+        self.trim = trim
         self.unit = unit
         self.sp = sp
         self.model = model
@@ -92,6 +97,8 @@ class CensoredDemandImputer(FrameTransformer):
 
     def _fit(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
         check_choice("method", self.method, ["draw", "mean"])
+        if not (isinstance(self.trim, int | float) and 0 <= self.trim < 1):
+            raise ValueError(f"trim must be a number from 0 to below 1, not {self.trim!r}.")
         self._workers()
         columns, rows = read_columns(self.stockout, self.stock, self.covariates), read_rows(X.index)
         self._reading = read_reading(rows.calendar, self.sp, self.strict, self.unit)
@@ -115,7 +122,7 @@ class CensoredDemandImputer(FrameTransformer):
             days = days._replace(sold_out=days.sold_out & is_bottom[:, None])
         engine = Engine(self._flow, self.device, self._workers())
         seeds = ledger.seeds(self._seed)[chosen] if self.method == "draw" else None
-        demand = complete(engine, days, self._reading, seeds, first)[:, first:]
+        demand = complete(engine, days, self._reading, seeds, first, self.trim)[:, first:]
         if is_bottom.any() and not is_bottom.all():
             _add_to_totals(demand, np.nan_to_num(demand - days.sales[:, first:]), rows.keys, is_bottom)
 

@@ -34,14 +34,14 @@ def test_draws_restore_the_mean_and_the_upper_quantiles():
 
     assert (summary(y) < 0.85 * summary(demand)).all()
     np.testing.assert_allclose(
-        summary(CensoredDemandImputer().fit_transform(y, X)), summary(demand), rtol=0.1
+        summary(CensoredDemandImputer().fit_transform(y, X)), summary(demand), rtol=0.05
     )
 
 
 def test_the_mean_is_that_of_the_true_tail(long):
     law = stats.gamma(6, scale=3)
     demand = law.rvs((40, 300), random_state=0)
-    completed = CensoredDemandImputer(method="mean").fit_transform(
+    completed = CensoredDemandImputer(method="mean", trim=0).fit_transform(
         long(np.minimum(demand, 22)), long(demand >= 22, "stockout")
     )
     assert completed["sales"][demand.ravel() >= 22].mean() == pytest.approx(

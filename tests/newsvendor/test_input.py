@@ -180,6 +180,7 @@ def test_requests_too_large_for_memory_are_refused(data, flags):
     [
         ("policy", "greedy", "'myopic', 'path'"),
         ("method", "median", "'draw', 'mean'"),
+        ("trim", 1, "from 0 to below 1"),
         ("model", "heavy", "'light', 'chronos'"),
         ("underage_cost", 0, "positive"),
         ("overage_cost", "1", "a number"),
