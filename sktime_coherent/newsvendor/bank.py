@@ -115,8 +115,9 @@ def run(
     arrays = (*days, units, *queries[1:])
     types = ("f8", "?", "f4", "f8", "i8", "i8", "f4")
     plain = (np.require(array, kind, ["C", "W"]) for array, kind in zip(arrays, types, strict=True))
-    constants: tuple[Any, ...] = (FILTERS, *_layout(sp, width), _seasonal_terms(sp), strict)
-    _run(state, *plain, first, *constants, features, anchors)
+    inputs: list[Any] = [state, *plain, first, FILTERS, *_layout(sp, width), _seasonal_terms(sp), strict]
+    inputs += [features, anchors]
+    _run(*inputs)
     return features, anchors
 
 
