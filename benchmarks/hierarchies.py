@@ -53,6 +53,7 @@ CASES = {
     "pbs": Case("hierarchies/pbs", "Concession * Type * (ATC1/ATC2)", 12, 12, 4),
     "carparts": Case("hierarchies/carparts", "part", 12, 6, 4),
     "prison": Case("hierarchies/prison", "state * gender * legal", 4, 4, 6),
+    "prison-two-years": Case("hierarchies/prison", "state * gender * legal", 4, 8, 3),
     "favorita": Case("hierarchies/favorita_transactions", "state/city/store_nbr", 7, 16, 6),
     "freshretailnet": _FRESH._replace(peer=False),
     "freshretailnet-10-stores": _FRESH._replace(rows="store_id % 90 == 0"),

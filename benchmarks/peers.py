@@ -170,6 +170,9 @@ def _aggregate(y: pd.DataFrame, levels: Levels) -> tuple[pd.DataFrame, Any, dict
     table = y.set_axis(["y"], axis=1).astype(float).rename_axis([*keys, "ds"]).reset_index()
     if isinstance(table["ds"].dtype, pd.PeriodDtype):
         table["ds"] = table["ds"].dt.to_timestamp()
+    # Ids join the keys' values, so city 0 and category 0 must not be spelled alike.
+    prefix = {key: "" if isinstance(table[key].iloc[0], str) else f"{key}=" for key in keys}
+    table = table.assign(**{key: text + table[key].astype(str) for key, text in prefix.items() if text})
     series = y.index.droplevel(-1).unique().to_frame(index=False)
     spec = [[TOTAL, *kept] for kept in levels]
     labels = []
@@ -177,7 +180,7 @@ def _aggregate(y: pd.DataFrame, levels: Levels) -> tuple[pd.DataFrame, Any, dict
         nodes = series.assign(**{key: TOTAL for key in keys if key not in kept}).drop_duplicates()
         ids = pd.Series(TOTAL, index=nodes.index)
         for key in kept:
-            ids += "/" + nodes[key].astype(str)
+            ids += "/" + prefix[key] + nodes[key].astype(str)
         labels.append(nodes.set_axis(ids))
     return (*aggregate(table.assign(**{TOTAL: TOTAL}), spec, sparse_s=True), pd.concat(labels))
 

@@ -16,7 +16,7 @@ class Estimator(BaseEstimator):
         """Forget the fit. scikit-learn's searches leave a note here, which they expect back after `fit`."""
         kept = {name: value for name, value in vars(self).items() if name == _SEARCH_CONTEXT}
         super().reset()
-        vars(self).update(kept)
+        self.__dict__.update(kept)
         return self
 
     def __sklearn_tags__(self) -> Any:
