@@ -33,7 +33,6 @@ nav:
 validation:
   nav:
     omitted_files: warn
-    not_found: info
   links:
     anchors: warn
 

@@ -28,7 +28,9 @@ try:
     if args.table is None:
         y, X, _, _ = make_stockouts()
     else:
-        table = pd.read_parquet(args.table) if args.table.suffix == ".parquet" else pd.read_csv(args.table)
+        as_text = dict.fromkeys(args.keys, str)  # so that the keys 007 and NA stay as they are
+        is_parquet = args.table.suffix == ".parquet"
+        table = pd.read_parquet(args.table) if is_parquet else pd.read_csv(args.table, converters=as_text)
         X = from_table(table, time="date", keys=args.keys, values=["sales", "stockout"])
         y = X[["sales"]]
     model.fit(y, X=X, fh=range(1, args.days + 1))

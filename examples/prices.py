@@ -28,7 +28,10 @@ else:
     table = (pd.read_parquet if options.table.suffix == ".parquet" else pd.read_csv)(options.table)
     if not {options.time, options.price} <= set(table):
         parser.error(f"Name the time and the price with --time and --price. The columns are {list(table)}.")
-    times = pd.DatetimeIndex(pd.to_datetime(table.pop(options.time), utc=options.tz is not None))
+    # Only ISO 8601 is read, because 01/02/2024 could be either of two days.
+    times = pd.DatetimeIndex(
+        pd.to_datetime(table.pop(options.time), format="ISO8601", utc=options.tz is not None)
+    )
     X = table.set_index(times.tz_convert(options.tz) if options.tz else times).sort_index()
     y = X.pop(options.price).dropna()
 

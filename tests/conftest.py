@@ -1,3 +1,7 @@
+import runpy
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,3 +18,14 @@ def shop():
         [(*key, date) for key in keys for date in dates], names=["store", "dept", "item", "date"]
     )
     return pd.DataFrame({"sales": rng.negative_binomial(4, 4 / (4 + mean)).ravel().astype(float)}, index)
+
+
+@pytest.fixture
+def run_example(monkeypatch):
+    """Run a script of examples/ with some arguments, and return its variables."""
+
+    def run(name, *args):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, args)])
+        return runpy.run_path(str(Path(__file__).parents[1] / "examples" / name), run_name="__main__")
+
+    return run

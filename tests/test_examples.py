@@ -1,25 +1,11 @@
-import runpy
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from sktime_coherent.datasets import make_retail
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
 KEYS = ["state_id", "store_id", "cat_id", "dept_id", "item_id"]
 N_DAYS = 70
-
-
-@pytest.fixture
-def run_example(monkeypatch):
-    def run(name, *args):
-        monkeypatch.setattr(sys, "argv", [name, *map(str, args)])
-        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
-
-    return run
 
 
 def write_m5_files(folder, sales_file="sales_train_evaluation.csv", horizon=28):
