@@ -116,7 +116,8 @@ def main() -> None:
     parser.add_argument("--origins", type=int, nargs="+", default=[1829, 1857, 1885, 1913])
     args = parser.parse_args()
     m5 = M5(args.data / "m5")
-    with_prices = m5.prices.stack(future_stack=True).to_frame("price")
+    prices = [m5.prices.stack(future_stack=True), m5.totals.stack(future_stack=True) * np.nan]
+    with_prices = pd.concat(prices).to_frame("price")  # like y, so that the totals have their calendar
     day = m5.dates.get_indexer(with_prices.index.get_level_values(-1))
     with_prices = with_prices.assign(
         **{name: m5.X[name].astype("category" if name == "event" else "int8").array[day] for name in m5.X}

@@ -207,7 +207,11 @@ class SampleForecaster(Estimator, BaseForecaster):
         """(series, steps, samples) draws as a long frame."""
         keys, n_samples = self._output_keys(), draws.shape[-1]
         index = long_index(keys, self._times(steps), self._y_metadata["index_names"], n_samples)
-        return pd.DataFrame(np.moveaxis(draws, -1, 0).reshape(-1, 1), index, self._get_varnames(), copy=False)
+        cells = draws.reshape(-1, n_samples)
+        by_sample = np.empty(cells.shape[::-1])
+        for start in range(0, len(cells), 128):  # in strips that stay in the cache
+            by_sample[:, start : start + 128] = cells[start : start + 128].T
+        return pd.DataFrame(by_sample.reshape(-1, 1), index, self._get_varnames(), copy=False)
 
     def _like_y(self, forecast: pd.DataFrame) -> pd.DataFrame | pd.Series:
         names = self._y_metadata.get("series_name")

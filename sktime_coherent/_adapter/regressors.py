@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from sktime_coherent._adapter.frames import bottom_mask
-from sktime_coherent._adapter.panel import Panel, describe, match_keys, read_rows
+from sktime_coherent._adapter.panel import Panel, Rows, describe, match_keys, read_rows
 from sktime_coherent._typing import Array
 
 MAX_CATEGORIES = 200
@@ -21,6 +21,8 @@ class Regressors:
     columns: dict[Hashable, Panel]
     """Numbers, or positions in `categories` with -1 for none of them. NaN is unknown."""
     categories: dict[Hashable, list[Hashable]]
+    totals: dict[Hashable, Panel]
+    """The same for the rows with ``"__total"``, if there are any."""
 
     @property
     def keys(self) -> pd.DataFrame:
@@ -49,9 +51,14 @@ class Regressors:
     def by_series(self, name: Hashable, calendar: pd.Index) -> Array:
         """(series of X, periods) values of a column, or (1, periods) if all series agree."""
         values = self.columns[name].on(calendar, np.nan).values
-        lowest = np.fmin.reduce(values, axis=0, keepdims=True)
-        agree = np.array_equal(lowest, np.fmax.reduce(values, axis=0, keepdims=True), equal_nan=True)
-        return lowest if agree else values
+        shared = _agreed(values)
+        if shared is None:
+            return values
+        # Totals that reach further back than their children bring the calendar of that time.
+        if name in self.totals:
+            with_totals = _agreed(np.concatenate([shared, self.totals[name].on(calendar, np.nan).values]))
+            return shared if with_totals is None else with_totals
+        return shared
 
     def design(
         self, series: pd.DataFrame, summing: sparse.csr_array, calendar: pd.Index, n_past: int
@@ -85,7 +92,7 @@ class Regressors:
 def read_regressors(
     X: pd.DataFrame, series: pd.DataFrame, cutoff: pd.Index, earlier: Regressors | None = None
 ) -> Regressors:
-    """Read `X`, over the `earlier` regressors, for the `series` of y. Rows with ``"__total"`` are ignored."""
+    """Read `X`, over the `earlier` regressors, for the `series` of y."""
     if X.columns.has_duplicates:
         raise ValueError(f"X has the column {X.columns[X.columns.duplicated()][0]!r} twice.")
     rows = read_rows(X.index, "X", like=cutoff)
@@ -93,13 +100,14 @@ def read_regressors(
         if key not in series:
             raise ValueError(f"X has the unknown level {key!r}. The keys of y are {list(series)}.")
     is_bottom = bottom_mask(rows.keys)
+    parts: list[tuple[Rows, Array | slice]] = [(rows, slice(None))]
     if is_bottom.any() and not is_bottom.all():
-        rows, mask = rows.select(is_bottom)
-        X = X[mask]
+        parts = [rows.select(is_bottom), rows.select(~is_bottom)]
     if earlier is None and (match_keys(series, rows.keys) < 0).all():
         raise ValueError(f"No series of X is a series of y: X begins with {describe(rows.keys, 0)}.")
 
-    columns, categories = {}, {}
+    columns, totals = (dict(earlier.columns), dict(earlier.totals)) if earlier else ({}, {})
+    categories = {}
     for name in X if earlier is None else earlier.columns:
         if name not in X:
             raise ValueError(f"X is missing the column {name!r}, which it had in fit.")
@@ -110,8 +118,15 @@ def read_regressors(
             codes, found = pd.factorize(X[name])
             values = np.append(pd.Index(labels).get_indexer(found.tolist()), -1).astype(np.float32)[codes]
             categories[name] = labels
-        columns[name] = rows.panel(values, np.nan, earlier.columns[name] if earlier else None)
-    return Regressors(columns, categories)
+        for panels, (part, mask) in zip((columns, totals), parts, strict=False):
+            panels[name] = part.panel(values[mask], np.nan, panels.get(name))
+    return Regressors(columns, categories, totals)
+
+
+def _agreed(values: Array) -> Array | None:
+    """The one row that all rows agree on where they are known, if there is one."""
+    lowest, highest = (side.reduce(values, axis=0, keepdims=True) for side in (np.fmin, np.fmax))
+    return lowest if np.array_equal(lowest, highest, equal_nan=True) else None
 
 
 def _categories(column: pd.Series, name: Hashable) -> list[Hashable] | None:

@@ -1,5 +1,6 @@
 """The blocks of a cycle, such as the hours, 4-hour blocks and baseload of a day."""
 
+import functools
 from collections.abc import Iterable
 from numbers import Integral
 from typing import NamedTuple, Self
@@ -32,16 +33,21 @@ class Layout(NamedTuple):
         return type(self)(self.period, self.expert[columns], self.length[columns], self.position[columns])
 
     def summing(self, aggregation: str = "mean") -> Array:
-        """(columns, period) matrix S from the periods to each column's block."""
-        length = self.length[:, None]
-        periods, start = np.arange(self.period), self.position[:, None] * length
-        return ((start <= periods) & (periods < start + length)) * (
-            1 / length if aggregation == "mean" else 1.0
-        )
+        """(columns, period) matrix S from the periods to each column's block. It is read-only."""
+        blocks = np.array([self.length, self.position], np.int64).tobytes()
+        return _summing(self.period, blocks, aggregation)
 
     def uncovered(self) -> Array:
         """The periods, from 0, that no expert forecasts on their own."""
         return np.flatnonzero(np.bincount(self.position[self.length == 1], minlength=self.period) == 0)
+
+
+@functools.lru_cache(maxsize=16)  # a daily refit asks for the same matrix again and again
+def _summing(period: int, blocks: bytes, aggregation: str) -> Array:
+    length, position = np.frombuffer(blocks, np.int64).reshape(2, -1, 1)
+    matrix = (np.arange(period) // length == position) * (1 / length if aggregation == "mean" else 1.0)
+    matrix.flags.writeable = False
+    return np.asarray(matrix)
 
 
 def resolve_levels(period: int, levels: Iterable[int] | None) -> list[int]:

@@ -109,7 +109,7 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
                 f"No expert forecasts the block k=1, position={layout.uncovered()[0] + 1}. y has "
                 f"{layout.period} periods a day, and each needs a forecast of its own."
             )
-        if np.isnan(errors).all():
+        if np.isnan(errors[-1, 0]) and np.isnan(errors).all():
             raise ValueError("No day has both base forecasts and all of its actual values.")
         self._method, self._layout, self._experts, self._errors = method, layout, experts, errors
         self._weights, self._labels, self._columns = weights, labels, columns

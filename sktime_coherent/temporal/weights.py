@@ -64,7 +64,7 @@ def combination_weights(errors: Array, layout: Layout, method: Method) -> Array:
     """
     # From here on a row is one forecast's errors, so that a group of forecasts is one stretch of memory.
     errors = np.ascontiguousarray(errors.T)
-    if method.weighting == "equal" and errors.any():
+    if method.weighting == "equal" and (errors[:1].any() or errors.any()):
         return _least_squares(errors, layout, method, layout.summing(method.aggregation))
     summing, to_mean = layout.summing(), np.ones(len(errors))
     if method.aggregation == "sum":
@@ -200,8 +200,8 @@ def weights_with_gaps(
         errors = errors[~missing[:, used].any(axis=1)]
     if len(layout.take(used).uncovered()):
         return None
+    if used.all():
+        return combination_weights(errors, layout, method)
     weights = np.zeros((layout.period, len(used)))
-    weights[:, used] = combination_weights(
-        errors if used.all() else errors[:, used], layout.take(used), method
-    )
+    weights[:, used] = combination_weights(errors[:, used], layout.take(used), method)
     return weights

@@ -139,7 +139,8 @@ class TopDownForecaster(SampleForecaster):
 
     def _choose_levels(self) -> list[Level]:
         structure = self._nodes.structure
-        levels, candidates = choose_levels(structure, self._store.sums, self._period())
+        longer = self._nodes.levels_with_long_history(self._sales)
+        levels, candidates = choose_levels(structure, self._store.sums, self._period(), longer)
         names = pd.Index([level_name(level, structure.names) for level in structure.levels], name="level")
         self.upper_selection_ = pd.DataFrame(candidates, names)
         return levels

@@ -1,19 +1,20 @@
 """The labelled nodes of a sales history: which are returned, and the history of the upper ones."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._adapter.calendar import span
+from sktime_coherent._adapter.calendar import as_dates, span
 from sktime_coherent._adapter.frames import node_keys, sort_order, total_mask
 from sktime_coherent._adapter.panel import Panel, code_keys, describe, match_keys
 from sktime_coherent._adapter.sales import Sales
 from sktime_coherent._typing import Array
 from sktime_coherent.hierarchy.formula import Level, sort_levels
 from sktime_coherent.hierarchy.structure import Hierarchy
-from sktime_coherent.topdown.history import lengthen, like_for_like, sum_known
+from sktime_coherent.topdown.history import first_sale, lengthen, like_for_like, sum_known
 from sktime_coherent.topdown.selection import distinct
 from sktime_coherent.topdown.store import Store
 
@@ -61,6 +62,15 @@ class Nodes:
             order = sort_order(keys)
             self._outputs[all_levels] = nodes[order], keys.iloc[order].reset_index(drop=True)
         return self._outputs[all_levels]
+
+    def levels_with_long_history(self, sales: Sales) -> list[Level]:
+        """The levels given in full for over twice as long as bottom series that are under a year old."""
+        totals, length, dates = sales.totals, len(sales.bottom.calendar), as_dates(sales.bottom.calendar)
+        if totals is None or (dates is not None and (dates[-1] - dates[0]).days >= 365):
+            return []
+        is_long = len(totals.calendar) - first_sale(totals.values) > 2 * length
+        counts = Counter(level for level, long in zip(self._total_levels, is_long, strict=True) if long)
+        return [level for level, count in counts.items() if count == len(self.structure.nodes[level])]
 
     def forecast_levels(self, levels: Sequence[Level]) -> list[Level]:
         """The upper `levels`, each series once."""

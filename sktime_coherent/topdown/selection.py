@@ -37,9 +37,13 @@ class Candidate(NamedTuple):
 
 
 def choose_levels(
-    hierarchy: Hierarchy, history_of: Callable[[Level], Array], period: int
+    hierarchy: Hierarchy, history_of: Callable[[Level], Array], period: int, longer: Sequence[Level]
 ) -> tuple[list[Level], list[Candidate]]:
-    """The upper levels, the lowest last; and what was found of each level of the hierarchy."""
+    """The upper levels, the lowest last; and what was found of each level of the hierarchy.
+
+    If some levels are given with a much `longer` history, none is taken that lacks it: such series would
+    not know of the seasons and events that they have not seen, and would outvote those that do.
+    """
     chosen: list[Level] = []
     found = {}
     for level in sorted(hierarchy.levels, key=lambda level: (-len(hierarchy.nodes[level]), -len(level))):
@@ -53,6 +57,8 @@ def choose_levels(
             noise, predictable = noises @ weights, quiet @ weights
             if chosen:
                 verdict = "chosen: above the lowest" if level in chosen else "cuts across the lowest"
+            elif longer and not any(hierarchy.refines(source, level) for source in longer):
+                verdict = "too short: given totals reach much further back"
             elif series == 1 or (predictable >= _VOLUME_NEEDED and quiet.mean() >= _SERIES_NEEDED):
                 chosen, verdict = [*above, level], "chosen: the finest that is predictable and affordable"
             else:

@@ -163,8 +163,20 @@ def test_totals_that_reach_further_back_are_used():
     months = pd.period_range("2015-01", periods=71, freq="M", name="month")
     level = np.where(months.month == 12, 900.0, 300.0) + np.random.default_rng(0).integers(20, size=71)
     parts = {"__total": pd.Series(2 * level, months), **dict.fromkeys("ab", pd.Series(level, months)[-6:])}
-    forecast = E2ETDForecaster(upper="total").fit(pd.concat(parts, names=["shop"]), fh=1).predict()
+    forecast = E2ETDForecaster().fit(pd.concat(parts, names=["shop"]), fh=1).predict()
     np.testing.assert_allclose(forecast, [1820, 910, 910], rtol=0.1)
+
+
+def test_totals_that_reach_further_back_bring_their_regressors():
+    days = pd.date_range("2024-01-01", periods=201, name="date")
+    fair = pd.Series(np.arange(201) % 20 == 0, days)
+    level = 100.0 + 200 * fair + np.random.default_rng(0).integers(9, size=201)
+
+    def like_y(total, child):
+        return pd.concat({"__total": total, **dict.fromkeys("ab", child[185:])}, names=["shop"])
+
+    y, X = like_y(2 * level[:200], level[:200]), like_y(fair, fair).to_frame("fair")
+    np.testing.assert_allclose(E2ETDForecaster().fit(y, X=X, fh=1).predict(), [608, 304, 304], rtol=0.1)
 
 
 def test_parallel_settings_are_respected():
