@@ -46,4 +46,4 @@ class FrameTransformer(Estimator, BaseTransformer):
         return storage.pack(dict(vars(self)), self._stored_types)
 
     def __setstate__(self, packed: dict[str, Any]) -> None:
-        vars(self).update(storage.unpack(packed, self._stored_types))
+        self.__dict__.update(storage.unpack(packed, self._stored_types))

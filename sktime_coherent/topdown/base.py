@@ -126,8 +126,12 @@ class TopDownForecaster(SampleForecaster):
         self._seed, self._sales, self._regressors = draw_seed(self.random_state), sales, None
         if X is not None and X.shape[1] and self.use_regressors:
             self._regressors = read_regressors(X, sales.bottom.keys, self._cutoff)
-        requested, self.upper_selection_ = self._requested_levels(list(sales.bottom.keys)), None
-        self._nodes = Nodes(sales, self.hierarchy, requested or [])
+        self._fit_models(store)
+        return self
+
+    def _fit_models(self, store: Callable[[Hierarchy], Store]) -> None:
+        requested, self.upper_selection_ = self._requested_levels(list(self._sales.bottom.keys)), None
+        self._nodes = Nodes(self._sales, self.hierarchy, requested or [])
         self._store = store(self._nodes.structure)
         levels = requested or self._choose_levels()
         self._levels = levels if self._reconciles() else levels[-1:]
@@ -135,7 +139,6 @@ class TopDownForecaster(SampleForecaster):
         self._take_in()
         self._fit_members()
         self._fit_shares()
-        return self
 
     def _choose_levels(self) -> list[Level]:
         structure = self._nodes.structure
@@ -159,14 +162,14 @@ class TopDownForecaster(SampleForecaster):
             self._regressors.require(earlier.bottom.calendar, new, earlier.bottom.keys)
         if not self._nodes.describes(self._sales):
             self._nodes = Nodes(self._sales, self.hierarchy, self._levels)
-        self._store = ArrayStore(self._nodes.structure, self._sales.bottom.values)
-        self._take_in()
-        outgrown = update_params and len(self._history.calendar) >= _REFIT_GROWTH * self._fitted_length
+        outgrown = update_params and len(bottom.calendar) >= _REFIT_GROWTH * self._fitted_length
         if outgrown or not upper_keys.equals(self._nodes.upper_keys(self._levels)):
-            self._fit_members()
-            self._fit_shares()
-        else:
-            self._members = [update_member(member, self._upper_data()) for member in self._members]
+            self._fit_models(partial(ArrayStore, values=bottom.values))
+            return
+        self._store = ArrayStore(self._nodes.structure, bottom.values)
+        self._take_in()
+        data = self._upper_data()
+        self._members = [update_member(member, data) for member in self._members]
 
     def _derive(self) -> None:
         self._nodes = Nodes(self._sales, self.hierarchy, self._levels)
@@ -190,7 +193,7 @@ class TopDownForecaster(SampleForecaster):
             fit_member(spec, data, self.sp, horizon, self._workers())
             for spec in member_specs(self.forecaster)
         ]
-        self._fitted_length = len(data.calendar)
+        self._fitted_length = len(self._sales.bottom.calendar)
 
     def _upper_data(self, regressors: Regressors | None = None, horizon: int = 0) -> UpperData:
         regressors, history = regressors or self._regressors, self._history
@@ -213,10 +216,8 @@ class TopDownForecaster(SampleForecaster):
     def _draw_branches(self, steps: Array, regressors: Regressors | None) -> Array:
         structure, horizon = self._nodes.structure, int(steps[-1])
         n_branches = len(structure.nodes[self._levels[-1]])
-        size, limit = (
-            4 * 8e-9 * horizon * (n_branches * (self.n_samples + n_branches) + horizon),
-            self.get_config()["max_gb"],
-        )
+        size = 8e-9 * horizon * (n_branches * (3 * self.n_samples + n_branches) + 3 * horizon)
+        limit = self.get_config()["max_gb"]
         if size > limit:
             raise ValueError(
                 f"{self.n_samples:,} paths of {n_branches:,} upper series over {horizon:,} steps need about "
@@ -226,8 +227,7 @@ class TopDownForecaster(SampleForecaster):
         summing = structure.summing_matrix(self._nodes.forecast_levels(self._levels), of=self._levels[-1])
         with one_blas_thread():
             base = forecast_members(self._members, self._upper_data(regressors, horizon))
-            draws = draw_branches(base, summing.toarray(), steps, self.n_samples, self._seed)
-        return draws
+            return draw_branches(base, summing.toarray(), steps, self.n_samples, self._seed)
 
     def _with_future(self, X: pd.DataFrame | None, steps: Array) -> Regressors | None:
         regressors, bottom = self._regressors, self._sales.bottom
@@ -239,11 +239,8 @@ class TopDownForecaster(SampleForecaster):
 
     def _split(self, draws: Array, steps: Array, regressors: Regressors | None, summary: Summary) -> Array:
         """Summarise all output series, from (branches, steps, samples) draws in the unit of `y`."""
-        splitter, shares, workers = (
-            self._splitter(),
-            self._shares(regressors, int(steps[-1])),
-            self._workers(),
-        )
+        splitter, workers = self._splitter(), self._workers()
+        shares = self._shares(regressors, int(steps[-1]))
         laws = run_tasks(
             lambda series: shares.law(series, self._store.take(series)), splitter.members, workers, "Shares"
         )

@@ -115,6 +115,22 @@ def test_update_takes_in_the_new_days(shop, forecaster, update_params):
     assert after.max().item() > 1.07 * before.max().item()
 
 
+def test_a_model_that_outgrows_its_fit_is_as_if_fitted_anew(shop):
+    fitted = model(upper="auto").fit(shop[dates(shop) < "2024-01-03"], fh=1).update(shop)
+    assert_frame_equal(fitted.predict(), model(upper="auto").fit(shop, fh=1).predict())
+
+
+@pytest.mark.parametrize("forecaster", ["auto", "ets"])
+def test_a_regressor_may_begin_to_differ_between_series(shop, forecaster):
+    X = shop.assign(promotion=dates(shop).day % 5 == 0)[["promotion"]]
+    y, old = shop.mul(1 + 2 * X["promotion"], axis=0), dates(shop) < "2024-03-24"
+    X.loc[~old, "promotion"] = X[~old].index.get_level_values("store") == "A"
+    fitted = model(forecaster=forecaster).fit(y[old], X=X[old], fh=1)
+    lift = fitted.predict(X=X[~old]) / fitted.predict(X=X[~old] & False)
+    assert lift.loc[("A", "__total", "__total")].iloc[0, 0] > 1.5
+    assert lift.loc[("B", "__total", "__total")].iloc[0, 0] == pytest.approx(1, abs=0.25)
+
+
 def test_update_accepts_overlap_absent_rows_and_new_series(shop):
     shop.loc[(shop.index.get_level_values("item") == "y2") & (dates(shop) < "2024-03-20")] = 0
     sparse, new = shop[shop["sales"] > 0], "2024-03-18"
