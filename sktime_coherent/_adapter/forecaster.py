@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from sktime.datatypes import convert_to
 from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
 
 from sktime_coherent import _summaries
@@ -248,11 +249,17 @@ class SampleForecaster(Estimator, BaseForecaster):
     def _check_X_y(self, X: Any = None, y: Any = None, **kwargs: Any) -> tuple[Any, Any, Any, Any]:
         frames = [part for part in (X, y) if part is not None]
         several_columns = (y is not None and np.shape(y)[1:2] > (1,)) if _all_pandas(frames) else False
-        if several_columns or not _all_pandas(frames) or (self.is_fitted and self._is_vectorized):
-            known = getattr(self, "_y_metadata", {})
+        has_one_model = self.is_fitted and not self._is_vectorized
+        if has_one_model and y is not None and not _all_pandas([y]):
+            y = convert_to(y, MTYPES)  # here, because sktime's check would overwrite what fit noted of y
+        if has_one_model and y is not None and np.shape(y)[1:2] > (1,):
+            raise ValueError(f"y has the columns {list(y)}, but had only {self._get_varnames()[0]!r} in fit.")
+        if has_one_model and X is not None and not _all_pandas([X]):
+            X = convert_to(X, MTYPES)
+        if not has_one_model and (several_columns or not _all_pandas(frames) or self.is_fitted):
             X, y, X_schema, y_schema = super()._check_X_y(X=X, y=y, **kwargs)
             if y is not None:
-                self._y_metadata["index_names"] = known.get("index_names", list(y.index.names))
+                self._y_metadata["index_names"] = list(y.index.names)
             return X, y, X_schema, y_schema
         if y is not None and not self.is_fitted:
             mtype = "pd.Series" if y.ndim == y.index.nlevels == 1 else MTYPES[min(y.index.nlevels, 3) - 1]

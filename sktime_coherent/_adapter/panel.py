@@ -61,9 +61,11 @@ class Rows:
             if bad.any():
                 unreadable = bad & pd.to_numeric(cells, errors="coerce").isna().to_numpy()
                 row = int((unreadable if unreadable.any() else bad).argmax())
+                rule = "Forecasters do not support categorical features in endogeneous y."
+                if self.name == "X":
+                    rule = f"Make the column {column.name!r} all numbers, or give it the category dtype."
                 raise NotNumericError(
-                    f"{self.name} holds the text {cells.iloc[row]!r} at {self.label(row)}. "
-                    "Forecasters do not support categorical features in endogeneous y."
+                    f"{self.name} holds the text {cells.iloc[row]!r} at {self.label(row)}. {rule}"
                 )
             column = numeric
         narrow = column.dtype.itemsize <= (4 if column.dtype.kind == "f" else 2)

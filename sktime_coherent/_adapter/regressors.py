@@ -103,6 +103,10 @@ def read_regressors(
     parts: list[tuple[Rows, Array | slice]] = [(rows, slice(None))]
     if is_bottom.any() and not is_bottom.all():
         parts = [rows.select(is_bottom), rows.select(~is_bottom)]
+    if earlier is None and rows.calendar[0] > cutoff[-1]:
+        raise ValueError(
+            f"X starts at {rows.calendar[0]}, after y ends. In fit it must cover the history too."
+        )
     if earlier is None and (match_keys(series, rows.keys) < 0).all():
         raise ValueError(f"No series of X is a series of y: X begins with {describe(rows.keys, 0)}.")
 
@@ -134,8 +138,11 @@ def _categories(column: pd.Series, name: Hashable) -> list[Hashable] | None:
     if column.dtype.kind in "biuf":
         return None
     labels = pd.Index(column.dropna().unique().tolist())
-    if labels.dtype.kind in "biuf" and not isinstance(column.dtype, pd.CategoricalDtype):
-        return None
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        # Numbers with some text among them, or decimals in text, are a spoilt number and no category.
+        decimals = labels.astype(str).str.fullmatch(r"\s*-?\d+[.,]\d+\s*")
+        if labels.dtype.kind in "biuf" or 2 * np.count_nonzero(decimals) >= max(len(labels), 1):
+            return None
     if len(labels) > MAX_CATEGORIES:
         raise ValueError(
             f"The column {name!r} of X is not numeric and has {len(labels):,} distinct values, such as "

@@ -140,7 +140,7 @@ def test_update_accepts_overlap_absent_rows_and_new_series(shop):
     assert whole.loc[("A", "y", "y2"), "sales"].item() > 0
 
 
-@pytest.mark.parametrize("fault", ["infinite", "no X", "off the calendar"])
+@pytest.mark.parametrize("fault", ["infinite", "no X", "off the calendar", "two columns"])
 def test_a_failed_update_changes_nothing(shop, fault):
     X = pd.DataFrame({"x": np.arange(84.0) % 3}, dates(shop)[:84])
     old = dates(shop) < "2024-03-18"
@@ -148,7 +148,9 @@ def test_a_failed_update_changes_nothing(shop, fault):
     before, new = fitted.predict(), shop[~old]
     if fault == "off the calendar":
         new = new.rename(lambda date: date + pd.Timedelta(hours=5), level=-1)
-    with pytest.raises(ValueError, match=r"infinite|X is missing|falls between"):
+    if fault == "two columns":
+        new = new.assign(price=1.0)
+    with pytest.raises(ValueError, match=r"infinite|X is missing|falls between|had only 'sales'"):
         fitted.update(new * np.inf if fault == "infinite" else new, X=None if fault == "no X" else X)
     assert_frame_equal(fitted.predict(), before)
 

@@ -161,6 +161,19 @@ def test_missing_future_regressors_are_named(shop, forecast, days, first_missing
         forecast(shop, X)
 
 
+@pytest.mark.parametrize(
+    ("prices", "start", "message"),
+    [
+        ([1.5, 2.5, "?"], "2024-01-01", r"text '\?' at 2024-01-03.*'price'"),
+        (["1,5", "2,5", "3,5"], "2024-01-01", "text '1,5'.*'price'"),
+        ([1.5, 2.5, 3.5], "2024-03-25", "must cover the history"),
+    ],
+)
+def test_spoilt_regressors_are_named(shop, forecast, prices, start, message):
+    with pytest.raises(ValueError, match=message):
+        forecast(shop, pd.DataFrame({"price": prices * 40}, pd.date_range(start, periods=120)))
+
+
 def test_too_many_draws_are_refused(shop):
     model = E2ETDForecaster(n_samples=10**7).fit(shop, fh=range(1, 29))
     for method in (model.predict_samples, model.predict_proba):
