@@ -19,7 +19,7 @@ class Summary(NamedTuple):
     """Scaling the draws by c scales the result by c to this power."""
 
 
-def order_statistics(alpha: Sequence[float] | Array, n_samples: int) -> Array:
+def order_statistics(alpha: Sequence[float] | Array | float, n_samples: int | Array) -> Array:
     """Positions among sorted draws of the smallest values whose distribution function reaches `alpha`."""
     return np.clip(np.ceil(np.asarray(alpha) * n_samples - 1e-9), 1, n_samples).astype(np.intp) - 1
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from skpro.distributions.base import BaseDistribution
 
+from sktime_coherent._summaries import order_statistics
 from sktime_coherent._typing import Array
 
 _BLOCK_VALUES = 2**20
@@ -81,8 +82,7 @@ class SampleDistribution(BaseDistribution):
         """Positions of the quantiles among the sorted draws."""
         if not np.all((alpha >= 0) & (alpha <= 1)):
             raise ValueError("Probabilities must lie between 0 and 1.")
-        n = self._draws.shape[-1]
-        return np.clip(np.ceil(alpha * n - 1e-9), 1, n).astype(np.intp) - 1
+        return order_statistics(alpha, self._draws.shape[-1])
 
     def _per_cell(
         self, statistic: Callable[[Array, Array], Array], x: Any = 0, tail: tuple[int, ...] = ()

@@ -1,9 +1,10 @@
-"""What our forecasters and transformers share: their threads, and their place in scikit-learn's searches."""
+"""What our forecasters and transformers share: threads, saving, and scikit-learn's searches."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sktime.base import BaseEstimator
 
+from sktime_coherent._adapter import storage
 from sktime_coherent._parallel import count_workers
 
 _SEARCH_CONTEXT = "_parent_callback_ctx"
@@ -11,6 +12,11 @@ _SEARCH_CONTEXT = "_parent_callback_ctx"
 
 class Estimator(BaseEstimator):
     """Comes before sktime's forecaster or transformer among the bases."""
+
+    _stored_types: ClassVar[dict[str, type]] = {}
+    """Inner classes in the fitted state, by the names they are saved under."""
+    _derived: ClassVar[tuple[str, ...]] = ()
+    """Attributes that are not saved, because `_derive` rebuilds them."""
 
     def reset(self) -> Self:
         """Forget the fit. scikit-learn's searches leave a note here, which they expect back after `fit`."""
@@ -32,3 +38,15 @@ class Estimator(BaseEstimator):
         if n_jobs is None and config["backend:parallel"] == "None":
             return 1
         return count_workers(n_jobs or (config["backend:parallel:params"] or {}).get("n_jobs"))
+
+    def _derive(self) -> None:
+        """Rebuild the attributes in `_derived`."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in self.__dict__.items() if name not in self._derived}
+        return storage.pack(state, self._stored_types)
+
+    def __setstate__(self, packed: dict[str, Any]) -> None:
+        self.__dict__.update(storage.unpack(packed, self._stored_types))
+        if self._derived and self.is_fitted and not self._is_vectorized:
+            self._derive()

@@ -9,7 +9,6 @@ from sktime.datatypes import convert_to
 from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
 
 from sktime_coherent import _summaries
-from sktime_coherent._adapter import storage
 from sktime_coherent._adapter.calendar import covering, following, span
 from sktime_coherent._adapter.estimator import Estimator
 from sktime_coherent._adapter.frames import long_index
@@ -54,12 +53,8 @@ class SampleForecaster(Estimator, BaseForecaster):
             The size in GB above which a prediction is refused before it is computed.
         """
     }
-    _stored_types: ClassVar[dict[str, type]] = {}
-    """Inner classes in the fitted state, by the names they are saved under."""
     _absent: ClassVar[float] = 0.0
     """What a row that is absent from `y` stands for."""
-    _derived: ClassVar[tuple[str, ...]] = ()
-    """Attributes that are not saved, because `_derive` rebuilds them."""
 
     n_samples: int
     _cutoff: pd.Index
@@ -132,9 +127,6 @@ class SampleForecaster(Estimator, BaseForecaster):
     def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
         """(series, steps, summary.width) for `steps` after the cutoff, which ascend from at least 1."""
         raise NotImplementedError
-
-    def _derive(self) -> None:
-        """Rebuild the attributes in `_derived`."""
 
     def _fit_part(self, y: pd.DataFrame, cutoff: pd.Index, fh: Any, fit: Callable[[], object]) -> Self:
         """Do `fit` in place of `_fit`, for a table that `y` is only a part of and that ends at `cutoff`."""
@@ -293,15 +285,6 @@ class SampleForecaster(Estimator, BaseForecaster):
             self._cutoff = read_times(y.index)[0][-1:].rename(y.index.names[-1])
         elif self._is_vectorized:
             super()._set_cutoff_from_y(y)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in self.__dict__.items() if name not in self._derived}
-        return storage.pack(state, self._stored_types)
-
-    def __setstate__(self, packed: dict[str, Any]) -> None:
-        self.__dict__.update(storage.unpack(packed, self._stored_types))
-        if self.is_fitted and not self._is_vectorized:
-            self._derive()
 
 
 def _all_pandas(parts: list[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""The base class of our transformers: sktime's private hooks, and saving as plain data."""
+"""The base class of our transformers: sktime's private hooks."""
 
 from typing import Any, ClassVar
 
@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from sktime.transformations.base import BaseTransformer
 
-from sktime_coherent._adapter import storage
 from sktime_coherent._adapter.estimator import Estimator
 from sktime_coherent._adapter.forecaster import MTYPES, _all_pandas
 
@@ -27,8 +26,6 @@ class FrameTransformer(Estimator, BaseTransformer):
         "capability:missing_values": True,
         "fit_is_empty": False,
     }
-    _stored_types: ClassVar[dict[str, type]] = {}
-    """Inner classes in the fitted state, by the names they are saved under."""
 
     def _check_X_y(self, X: Any = None, y: Any = None, return_metadata: bool = False) -> tuple[Any, ...]:
         given = [part for part in (X, y) if part is not None]
@@ -41,9 +38,3 @@ class FrameTransformer(Estimator, BaseTransformer):
         if not metadata.get("as_given"):
             return super()._convert_output(X, metadata, inverse)
         return X if metadata["series_name"] is None else X.iloc[:, 0].rename(metadata["series_name"][0])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return storage.pack(dict(vars(self)), self._stored_types)
-
-    def __setstate__(self, packed: dict[str, Any]) -> None:
-        self.__dict__.update(storage.unpack(packed, self._stored_types))

@@ -129,7 +129,7 @@ class RobustCensoredNewsvendor(_Baseline):
         count = used.sum(axis=1)
         below = np.count_nonzero(used & (sales < stock), axis=1) / count
         margin = np.sqrt(np.log(2 / self.delta) / (2 * count))
-        rank = np.ceil(level * count - 1e-9).astype(int) - 1
+        rank = order_statistics(level, count)
         quantile = np.sort(np.where(used, sales, np.inf))[np.arange(len(sales)), rank]
         hedge = highest + (self.max_order - highest) * (level - below) / np.maximum(1 - below, 1e-12)
         return np.select([below >= level + margin, below < level - margin], [quantile, hedge], highest)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sktime_coherent._summaries import order_statistics
 from sktime_coherent._typing import Array
 from sktime_coherent.newsvendor import bank, chronos
 from sktime_coherent.newsvendor.context import Context
@@ -18,8 +19,8 @@ def path_orders(engine: Engine, context: Context, levels: Array, lookahead: int,
 
     def work(rows: slice) -> Array:
         paths = np.sort(complete_paths(engine, context, rows, lookahead, seeds, forecast))
-        rank = np.ceil(levels[rows] * np.count_nonzero(~np.isnan(paths), axis=1) - 1e-9).astype(int)
-        return paths[np.arange(len(paths)), np.maximum(rank, 1) - 1]
+        rank = order_statistics(levels[rows], np.count_nonzero(~np.isnan(paths), axis=1))
+        return paths[np.arange(len(paths)), rank]
 
     return engine.fill(
         np.empty(len(levels)), work, (len(context.history) + lookahead) // 4, "Completing paths"

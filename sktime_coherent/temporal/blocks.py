@@ -62,8 +62,3 @@ def resolve_levels(period: int, levels: Iterable[int] | None) -> list[int]:
             f"out of {divisors}, not {levels!r}."
         )
     return [k for k in divisors if k == 1 or k in chosen]
-
-
-def recency(n: int, half_life: float) -> Array:
-    """Weights of `n` cycles, oldest first, that halve with every `half_life` of age."""
-    return 0.5 ** (np.arange(n - 1, -1, -1) / half_life)

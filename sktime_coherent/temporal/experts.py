@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sktime_coherent._typing import Array
+from sktime_coherent.linear.recency import recency
 from sktime_coherent.temporal.arx import fit_arx, predict_arx
-from sktime_coherent.temporal.blocks import Layout, recency
+from sktime_coherent.temporal.blocks import Layout
 from sktime_coherent.temporal.boosting import fit_boosting, predict_boosting
 from sktime_coherent.temporal.features import CONTEXT, Context, Features, describe
 from sktime_coherent.temporal.history import History

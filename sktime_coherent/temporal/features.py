@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sktime_coherent._typing import Array
-from sktime_coherent.temporal.blocks import Layout, recency
+from sktime_coherent.linear.recency import recency
+from sktime_coherent.temporal.blocks import Layout
 
 CONTEXT = 14
 """Cycles that a forecast looks back."""

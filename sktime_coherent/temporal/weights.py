@@ -8,7 +8,8 @@ from scipy import linalg
 
 from sktime_coherent._typing import Array
 from sktime_coherent.linear import nonlinear, shrinkage
-from sktime_coherent.temporal.blocks import Layout, recency
+from sktime_coherent.linear.recency import recency
+from sktime_coherent.temporal.blocks import Layout
 
 SHRINKAGES: dict[str | None, Callable[[Array], Array]] = {
     "ledoit-wolf": shrinkage.ledoit_wolf,

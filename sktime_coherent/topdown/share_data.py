@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sktime_coherent._typing import Array
+from sktime_coherent.linear.recency import recency
 
 WINDOW = 730
 """Periods of history that the shares look at."""
-_USUAL_HALF_LIFE = 27
+USUAL_HALF_LIFE = 27
 _FREAK, _ENOUGH_TO_JUDGE = 4.0, 14
 
 
@@ -71,17 +72,12 @@ class Surroundings(NamedTuple):
         )
 
 
-def recency(past: int) -> Array:
-    """The weights that say what is usual."""
-    return 0.5 ** (np.arange(past)[::-1] / _USUAL_HALF_LIFE)
-
-
 def relative(totals: Array) -> Array:
     """Each row over the recent mean of its positive values; zero where it is unknown.
 
     A total far above all but a few others counts as unknown: a freak sale says nothing about shares.
     """
-    totals, weights = np.fmax(totals, 0.0), recency(totals.shape[1])
+    totals, weights = np.fmax(totals, 0.0), recency(totals.shape[1], USUAL_HALF_LIFE)
     few = 1 + totals.shape[1] // 100
     if totals.shape[1] >= _ENOUGH_TO_JUDGE:
         high = np.partition(totals, -1 - few, axis=1)[:, -1 - few, None]

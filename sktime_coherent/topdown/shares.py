@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sktime_coherent._typing import Array
+from sktime_coherent.linear.recency import recency
 from sktime_coherent.topdown.copula import theta_from_spearman
 from sktime_coherent.topdown.history import first_sale
 from sktime_coherent.topdown.kernel import COMMON, LASTING, MEANS, N_COLUMNS, PULL, THETA, VARIANCES
 from sktime_coherent.topdown.marginals import EXACT
-from sktime_coherent.topdown.share_data import Surroundings, recency, relative
+from sktime_coherent.topdown.share_data import USUAL_HALF_LIFE, Surroundings, relative
 from sktime_coherent.topdown.share_model import STAGES, ShareModel, stage_of
 from sktime_coherent.topdown.tree import describe_halves, halve, sum_halves
 
@@ -105,7 +106,7 @@ class Shares(NamedTuple):
             *(self.model.predict(self.surroundings.around(series[c], sales[c])) for c in chunks), strict=True
         )
         exposure = relative(self.surroundings.totals[self.surroundings.branch_of[series[:1]]])[0]
-        weights = recency(len(exposure)) * (exposure > 0)
+        weights = recency(len(exposure), USUAL_HALF_LIFE) * (exposure > 0)
         return AdaptiveLaw(
             order,
             np.concatenate(moments, axis=-1),
@@ -139,7 +140,7 @@ def static_law(sales: Array, half_life: float, copula: bool) -> StaticLaw:
     window = int(np.clip(_HALF_LIVES_KEPT * half_life, 1, past))
     history = sales[:, -window:].astype(float)
     seen = (np.arange(past - window, past) >= first_sale(sales)[:, None]) & ~np.isnan(history)
-    weights = 0.5 ** (np.arange(window)[::-1] / half_life)
+    weights = recency(window, half_life)
     weights /= weights.sum()
     coverage = np.maximum(seen @ weights, 1e-300)
     mean = np.where(seen, history, 0.0) @ weights / coverage
