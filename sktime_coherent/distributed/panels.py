@@ -65,11 +65,20 @@ def _forecast(part: pd.DataFrame, X: pd.DataFrame | None, request: tuple[Any, ..
     if len(lacking):
         index = long_index(read_keys(y.index[:1], "The table")[0], lacking, columns.row_names)
         y = pd.concat([y, pd.DataFrame(model._absent, index, y.columns)])
-    X = None if X is None else columns.indexed(pd.DataFrame(X))
+    if X is not None:  # tasks may share X, and look-ups in one pandas index are not safe in threads
+        X = columns.indexed(pd.DataFrame(X))
+        X = X.set_axis(X.index.copy(deep=True))
     if X is not None and X.index.nlevels > 1:
         keys, series = read_keys(X.index, "X")
         X = X[(match_keys(keys, read_keys(y.index, "y")[0][list(keys)].drop_duplicates()) >= 0)[series]]
-    past = X if own.shape[1] == 0 else own if X is None else own.join(X, on=X.index.names).set_axis(own.index)
+    past = own if X is None and own.shape[1] else X
+    if X is not None and own.shape[1]:
+        # Beside the table's own columns, X must be indexed like y, in the past and the future alike.
+        every_series = read_keys(y.index, "y")[0]
+        common = [name for name in every_series if name in X.index.names]
+        rows = X.rename_axis([*X.index.names[:-1], columns.time]).reset_index()
+        X = columns.indexed(every_series.merge(rows, **({"on": common} if common else {"how": "cross"})))
+        past = own.join(X)
     model = model.clone()
     model._fit_part(y, calendar[-1:], fh, lambda: model._fit(y, past, model.fh))
     quantiles = model.predict_quantiles(X=X, alpha=alpha)

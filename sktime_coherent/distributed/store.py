@@ -108,7 +108,8 @@ def _pack(
     values = np.maximum(rows.numbers(part[columns.target]), 0)
     series = match_keys(rows.keys, keys)
     cells = (series % size * len(calendar)).astype(np.int32)[rows.series]
-    cells += calendar.get_indexer(rows.calendar).astype(np.int32)[rows.period]
+    # Not get_indexer: tasks share the calendar, and pandas does not build its hash table safely in threads.
+    cells += calendar.searchsorted(rows.calendar).astype(np.int32)[rows.period]
     shard_of = (series // size).astype(np.int32)[rows.series]  # totals get -1
     order = np.argsort(shard_of, kind="stable")
     shards, starts = np.unique(shard_of[order], return_index=True)

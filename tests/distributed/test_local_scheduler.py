@@ -1,10 +1,12 @@
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from sktime.forecasting.naive import NaiveForecaster
 
 from sktime_coherent import E2ETDForecaster
-from sktime_coherent.distributed import forecast_quantiles
+from sktime_coherent.distributed import forecast_quantiles, store
+from sktime_coherent.distributed.table import Columns
 
 REQUEST = {"time": "date", "target": "sales", "fh": [1, 3], "alpha": [0.5]}
 
@@ -34,3 +36,16 @@ def test_bad_requests(shop, model, sign, message):
 def test_a_formula_that_leaves_out_a_key_is_refused(shop):
     with pytest.raises(ValueError, match=r"duplicate rows.*store='A'"):
         forecast_quantiles(E2ETDForecaster(hierarchy="store"), shop.reset_index(), **REQUEST)
+
+
+def test_tasks_make_no_look_ups_in_the_calendar_that_they_share(shop):
+    """pandas builds an index's hash table on first use, and two threads that do so can fail."""
+
+    class Shared(pd.DatetimeIndex):
+        get_indexer = get_loc = None
+
+    calendar = pd.date_range("2023-12-30", periods=90)
+    calendar.__class__ = Shared
+    keys = shop.index.droplevel(-1).unique().to_frame(index=False)
+    parcels = store._pack(shop.reset_index(), Columns(list(keys), "date", "sales"), keys, calendar, 12)
+    np.testing.assert_array_equal(store._unpack(parcels, keys, slice(12), calendar)[:, 2:86], shop.unstack())

@@ -43,3 +43,16 @@ def test_temporal_combiner_with_regressors(client, lazy):
         TemporalCoherentCombiner(), partitioned(y), X=partitioned(X) if lazy else X, **request
     )
     assert_as_local(result, TemporalCoherentCombiner(), y, X, range(1, 7))
+
+
+def test_newsvendor_with_flags_in_the_table_and_a_calendar(client, shop):
+    table = shop.assign(sales=shop["sales"].clip(upper=7), stockout=shop["sales"] >= 7)
+    calendar = pd.DataFrame(
+        {"fair": np.arange(86) % 5 == 0}, pd.date_range("2024-01-01", periods=86, name="date")
+    )
+    request = {"time": "date", "target": "sales", "fh": [1, 2], "alpha": ALPHA}
+    result = forecast_quantiles(ICGPSNewsvendor(), partitioned(table), X=calendar, **request)
+    keys = shop.index.droplevel(-1).unique().to_frame(index=False)
+    X = keys.merge(calendar.reset_index(), how="cross").set_index(shop.index.names)
+    X["stockout"] = table["stockout"].reindex(X.index, fill_value=False)
+    assert_as_local(result, ICGPSNewsvendor(), table[["sales"]], X, [1, 2])
