@@ -20,8 +20,8 @@ from m5_data import ALPHA
 from peers import run_hierarchicalforecast
 
 from sktime_coherent import E2ETDForecaster, aggregate, from_table
+from sktime_coherent._core.hierarchy.formula import parse_formula
 from sktime_coherent.evaluation import CalendarSplitter, WeightedScaledPinballLoss
-from sktime_coherent.hierarchy.formula import parse_formula
 
 PAPER = {"forecaster": "ets", "shares": "static"}
 

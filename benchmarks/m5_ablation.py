@@ -18,8 +18,9 @@ import pandas as pd
 from m5_data import ALPHA, HORIZON, ORIGIN, TOTAL
 
 from sktime_coherent import E2ETDForecaster, aggregate
+from sktime_coherent._core.split import laws as shares
 from sktime_coherent.hierarchy import Hierarchy
-from sktime_coherent.topdown import base, shares
+from sktime_coherent.topdown import base
 
 KEYS = ["state_id", "store_id", "cat_id", "dept_id", "item_id"]
 FORMULA = "(state_id/store_id) * (cat_id/dept_id/item_id)"

@@ -20,9 +20,9 @@ import numpy as np
 import pandas as pd
 from m5_data import ALPHA, HORIZON, ORIGIN
 
-from sktime_coherent.linear.base_forecast import BaseForecast
-from sktime_coherent.topdown.upper_draws import draw_branches
-from sktime_coherent.topdown.upper_models import UpperData, fit_member, forecast_members
+from sktime_coherent._core.upper.base_forecast import BaseForecast
+from sktime_coherent._core.upper.draws import draw_branches
+from sktime_coherent._sktime.upper import UpperData, fit_member, forecast_members
 
 KEYS = ["state_id", "store_id", "cat_id", "dept_id"]
 LEVELS = [[], *([key] for key in KEYS), *([place, good] for place in KEYS[:2] for good in KEYS[2:])]

@@ -13,10 +13,10 @@ from orders_common import DEVICE, long_frame, print_table, ratio, with_error
 from scipy import special, stats
 
 from sktime_coherent import ICGPSNewsvendor
+from sktime_coherent._core.demand.episodes import stock_shelves
+from sktime_coherent._core.demand.training import collect, mean_loss
 from sktime_coherent.evaluation import simulate_orders
 from sktime_coherent.newsvendor import Episodes, baselines, meta_train
-from sktime_coherent.newsvendor.episodes import stock_shelves
-from sktime_coherent.newsvendor.training import collect, mean_loss
 
 SHAPE, PRIOR_SHAPE, PRIOR_RATE = 1.5, 4.0, 4 * 20**1.5
 N_DAYS, WARM_UP, FIRST_ORDER = 100, 5, 20

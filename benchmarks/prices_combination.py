@@ -13,8 +13,8 @@ import pandas as pd
 from prices_data import MARKETS, load_experts, parser, show
 
 from sktime_coherent import CoherentCombinationRegressor
+from sktime_coherent._core.combine.weights import CHOICES
 from sktime_coherent.evaluation import diebold_mariano
-from sktime_coherent.temporal.weights import CHOICES
 
 WINDOW = 365
 LEVELS = [1, 2, 3, 4, 6, 8, 12, 24]

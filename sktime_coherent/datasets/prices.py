@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from sktime_coherent._adapter.parameters import check_count
-from sktime_coherent._typing import Array
+from sktime_coherent._core.parameters import check_count
+from sktime_coherent._core.typing import Array
 
 _FIRST_DAY = pd.Timestamp("2023-01-02")
 

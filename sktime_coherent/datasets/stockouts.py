@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._adapter.parameters import check_count
+from sktime_coherent._core.parameters import check_count
 
 _FIRST_DAY = "2024-01-01"
 _WEEKDAY_FACTORS = np.array([0.85, 0.8, 0.85, 0.95, 1.15, 1.45, 0.95])

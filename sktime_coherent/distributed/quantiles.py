@@ -8,11 +8,11 @@ import dask.dataframe as dd
 import pandas as pd
 from sktime.utils.validation.forecasting import check_alpha
 
-from sktime_coherent._adapter.forecaster import SampleForecaster
+from sktime_coherent._core.hierarchy.formula import formula_keys
+from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent.distributed.panels import forecast_panel
 from sktime_coherent.distributed.table import Columns
 from sktime_coherent.distributed.topdown import forecast_hierarchy
-from sktime_coherent.hierarchy.formula import formula_keys
 from sktime_coherent.topdown.base import TopDownForecaster
 
 

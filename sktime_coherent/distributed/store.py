@@ -12,12 +12,12 @@ import pyarrow as pa
 from dask.delayed import Delayed
 from scipy import sparse
 
-from sktime_coherent._adapter.panel import Panel, describe, match_keys, read_rows
-from sktime_coherent._typing import Array
+from sktime_coherent._core.hierarchy.structure import Hierarchy
+from sktime_coherent._core.hierarchy.sums import partial_sums
+from sktime_coherent._core.items.store import Store
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.panel import Panel, describe, match_keys, read_rows
 from sktime_coherent.distributed.table import Columns, constant, gather, reduce_tree
-from sktime_coherent.hierarchy.structure import Hierarchy
-from sktime_coherent.topdown.history import partial_sums
-from sktime_coherent.topdown.store import Store
 
 SHARD_VALUES = 1 << 23
 _PARCELS = pd.DataFrame(

@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
-from sktime_coherent import _summaries
-from sktime_coherent._adapter.calendar import span
-from sktime_coherent._adapter.frames import bottom_mask, total_mask
-from sktime_coherent._adapter.panel import Panel, code_keys, read_rows
-from sktime_coherent._adapter.sales import Sales, lay_out, mostly_negative
-from sktime_coherent._typing import Array
+from sktime_coherent._core.draws import summaries
+from sktime_coherent._core.split.laws import BranchLaw, Shares
+from sktime_coherent._core.split.sweep import Branch, assign_slots, sweep
+from sktime_coherent._core.split.tasks import as_counts, blocks
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.calendar import span
+from sktime_coherent._frames.long import bottom_mask, total_mask
+from sktime_coherent._frames.panel import Panel, code_keys, read_rows
+from sktime_coherent._frames.sales import Sales, lay_out, mostly_negative
 from sktime_coherent.distributed.store import DaskStore, add_by_node
 from sktime_coherent.distributed.table import Columns, constant, gather, reduce_tree, survey
 from sktime_coherent.topdown.base import TopDownForecaster
-from sktime_coherent.topdown.shares import BranchLaw, Shares
-from sktime_coherent.topdown.splitter import as_counts, blocks
-from sktime_coherent.topdown.sweep import Branch, assign_slots, sweep
 
 TASK_SERIES = 200_000
 """Bottom series that one task splits, at most, unless a single branch has more."""
@@ -43,7 +43,7 @@ class Output(NamedTuple):
     def summarise(self, nodes: Array, positions: Array, draws: Array) -> tuple[Array, Array, Array]:
         """The row, the step and the quantiles of each cell."""
         rows = self.row_of[nodes]
-        values = _summaries.quantiles(self.alpha).reduce(draws)[rows >= 0].reshape(-1, len(self.alpha))
+        values = summaries.quantiles(self.alpha).reduce(draws)[rows >= 0].reshape(-1, len(self.alpha))
         rows = rows[rows >= 0]
         return rows.repeat(len(positions)), np.tile(positions, len(rows)), values
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import BaseForecaster
 
-from sktime_coherent._adapter.calendar import conform
-from sktime_coherent._adapter.frames import long_index
-from sktime_coherent._adapter.panel import Panel, describe, match_keys, read_panel, read_rows
-from sktime_coherent._adapter.parameters import check_count
-from sktime_coherent._adapter.per_series import per_series
-from sktime_coherent._parallel import progress
-from sktime_coherent._typing import Array
+from sktime_coherent._core.parallel import progress
+from sktime_coherent._core.parameters import check_count
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.calendar import conform
+from sktime_coherent._frames.long import long_index
+from sktime_coherent._frames.panel import Panel, describe, match_keys, read_panel, read_rows
+from sktime_coherent._frames.per_series import per_series
 
 Policy = Callable[[Array, Array, Array], Array]
 

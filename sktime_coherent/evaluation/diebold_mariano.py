@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from sktime_coherent._adapter.parameters import check_choice, check_count
-from sktime_coherent._typing import Array
+from sktime_coherent._core.parameters import check_choice, check_count
+from sktime_coherent._core.typing import Array
 
 _LOSSES = {"absolute": np.abs, "squared": np.square}
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sktime.performance_metrics.base import BaseMetric
 
-from sktime_coherent._adapter.panel import describe, match_keys, read_rows
-from sktime_coherent._adapter.per_series import per_series
+from sktime_coherent._frames.panel import describe, match_keys, read_rows
+from sktime_coherent._frames.per_series import per_series
 
 
 class NewsvendorCost(BaseMetric):

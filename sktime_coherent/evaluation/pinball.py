@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from sktime.performance_metrics.base import BaseMetric
 
-from sktime_coherent._adapter.calendar import span
-from sktime_coherent._adapter.panel import Panel, Rows, describe, match_keys, read_rows
-from sktime_coherent._typing import Array
-from sktime_coherent.evaluation.observed import Frame, Observed, is_at, levels_in, membership
-from sktime_coherent.hierarchy.formula import Level, level_name, parse_formula, sort_levels
+from sktime_coherent._core.hierarchy.formula import Level, level_name, parse_formula, sort_levels
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.calendar import span
+from sktime_coherent._frames.observed import Frame, Observed, is_at, levels_in, membership
+from sktime_coherent._frames.panel import Panel, Rows, describe, match_keys, read_rows
 
 M5_ALPHA = (0.005, 0.025, 0.165, 0.25, 0.5, 0.75, 0.835, 0.975, 0.995)
 

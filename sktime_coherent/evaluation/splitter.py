@@ -9,9 +9,9 @@ import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 from sktime.split.base import BaseSplitter
 
-from sktime_coherent._adapter.calendar import conform
-from sktime_coherent._adapter.panel import read_rows, read_times
-from sktime_coherent._typing import Array
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.calendar import conform
+from sktime_coherent._frames.panel import read_rows, read_times
 
 
 class _IndexSplitter(BaseSplitter):

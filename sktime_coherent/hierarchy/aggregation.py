@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sktime_coherent._adapter.frames import bottom_mask, long_index, node_keys, sort_order
-from sktime_coherent._adapter.panel import Rows, code_keys, match_keys, read_rows
-from sktime_coherent._typing import Array
-from sktime_coherent.hierarchy.structure import Hierarchy
+from sktime_coherent._core.hierarchy.structure import Hierarchy
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.long import bottom_mask, long_index, node_keys, sort_order
+from sktime_coherent._frames.panel import Rows, code_keys, match_keys, read_rows
 
 
 def aggregate(y: pd.DataFrame | pd.Series, hierarchy: str | None = None) -> pd.DataFrame | pd.Series:

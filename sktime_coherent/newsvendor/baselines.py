@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sktime_coherent._summaries import order_statistics
-from sktime_coherent._typing import Array
+from sktime_coherent._core.draws.summaries import order_statistics
+from sktime_coherent._core.typing import Array
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,22 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
-from sktime_coherent._adapter.calendar import span
-from sktime_coherent._adapter.forecaster import SampleForecaster
-from sktime_coherent._adapter.frames import long_index
-from sktime_coherent._adapter.panel import read_rows
-from sktime_coherent._adapter.parameters import check_choice, check_count, draw_seed
-from sktime_coherent._adapter.per_series import per_series
-from sktime_coherent._summaries import Summary
-from sktime_coherent._typing import Array
-from sktime_coherent.newsvendor import bank
-from sktime_coherent.newsvendor.completion import complete
-from sktime_coherent.newsvendor.context import Context
-from sktime_coherent.newsvendor.ledger import Ledger
+from sktime_coherent._core.demand import bank
+from sktime_coherent._core.demand.completion import complete
+from sktime_coherent._core.demand.forecast import Engine, Outlook
+from sktime_coherent._core.demand.state import Context
+from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.inventory.newsvendor import learning_floor, path_orders
+from sktime_coherent._core.parameters import check_choice, check_count, draw_seed
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.calendar import span
+from sktime_coherent._frames.ledger import Ledger
+from sktime_coherent._frames.long import long_index
+from sktime_coherent._frames.panel import read_rows
+from sktime_coherent._frames.per_series import per_series
+from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent.newsvendor.model import DemandFlow
 from sktime_coherent.newsvendor.options import STORED_TYPES, read_columns, read_reading
-from sktime_coherent.newsvendor.policies import learning_floor, path_orders
-from sktime_coherent.newsvendor.predictive import Engine, Outlook
 
 
 class ICGPSNewsvendor(SampleForecaster):

@@ -6,19 +6,19 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import BaseForecaster
 
-from sktime_coherent._adapter.frames import bottom_mask, long_index, total_mask
-from sktime_coherent._adapter.panel import Rows, match_keys, read_rows
-from sktime_coherent._adapter.parameters import check_choice, draw_seed
-from sktime_coherent._adapter.transformer import FrameTransformer
-from sktime_coherent._typing import Array
-from sktime_coherent.newsvendor.bank import Days
-from sktime_coherent.newsvendor.completion import TRIM, complete
-from sktime_coherent.newsvendor.context import History
-from sktime_coherent.newsvendor.ledger import Ledger
+from sktime_coherent._core.demand.bank import Days
+from sktime_coherent._core.demand.completion import TRIM, complete
+from sktime_coherent._core.demand.forecast import Engine
+from sktime_coherent._core.demand.state import History
+from sktime_coherent._core.parameters import check_choice, draw_seed
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.ledger import Ledger
+from sktime_coherent._frames.long import bottom_mask, long_index, total_mask
+from sktime_coherent._frames.panel import Rows, match_keys, read_rows
+from sktime_coherent._sktime.transformer import FrameTransformer
 from sktime_coherent.newsvendor.model import DemandFlow
 from sktime_coherent.newsvendor.options import STORED_TYPES, read_columns, read_reading
 from sktime_coherent.newsvendor.pipeline import DemandPipeline
-from sktime_coherent.newsvendor.predictive import Engine
 
 
 class CensoredDemandImputer(FrameTransformer):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._adapter.panel import read_rows
-from sktime_coherent._adapter.parameters import check_choice, check_count, draw_seed
-from sktime_coherent._parallel import count_workers
-from sktime_coherent.newsvendor import units
-from sktime_coherent.newsvendor.episodes import Episodes
-from sktime_coherent.newsvendor.ledger import Ledger
+from sktime_coherent._core.demand.episodes import Episodes
+from sktime_coherent._core.parallel import count_workers
+from sktime_coherent._core.parameters import check_choice, check_count, draw_seed
+from sktime_coherent._core.series import units
+from sktime_coherent._frames.ledger import Ledger
+from sktime_coherent._frames.panel import read_rows
 from sktime_coherent.newsvendor.model import BACKBONES, DemandFlow, require
 from sktime_coherent.newsvendor.options import read_columns, read_reading
 
@@ -76,8 +76,8 @@ def meta_train(
         With `validation_loss`. Pass it to an estimator as `model`, or `save` it to a folder.
     """
     require("torch", "nflows")
-    from sktime_coherent.newsvendor.flow import threads
-    from sktime_coherent.newsvendor.training import train
+    from sktime_coherent._core.demand.flow import threads
+    from sktime_coherent._core.demand.training import train
 
     check_choice("backbone", backbone, [None, *BACKBONES])
     check_choice("scale_free", scale_free, [True, False])

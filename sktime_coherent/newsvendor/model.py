@@ -8,10 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from sktime_coherent._typing import Array
+from sktime_coherent._core.typing import Array
 
 if TYPE_CHECKING:
-    from sktime_coherent.newsvendor.flow import Head
+    from sktime_coherent._core.demand.flow import Head
 
 FORMAT_VERSION = 1
 """Changes with the folder's layout, the head's layers or the meaning of the features."""
@@ -93,7 +93,7 @@ class DemandFlow:
 def _frozen_head(model: DemandFlow) -> "Head":
     require("torch", "nflows")
     _check_version(model.format_version)
-    from sktime_coherent.newsvendor.flow import build_head
+    from sktime_coherent._core.demand.flow import build_head
 
     head = build_head(model.backbone, model.scale_free, model.weights)
     if set(head.state_dict()) != set(model.weights):

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._adapter.calendar import seasonal_period
-from sktime_coherent._adapter.panel import Panel
-from sktime_coherent._adapter.parameters import check_choice, check_count
-from sktime_coherent._adapter.regressors import Regressors
-from sktime_coherent.newsvendor.bank import Days
-from sktime_coherent.newsvendor.context import Context, History, Reading
-from sktime_coherent.newsvendor.ledger import Columns, Ledger
+from sktime_coherent._core.demand.bank import Days
+from sktime_coherent._core.demand.state import Context, History, Reading
+from sktime_coherent._core.parameters import check_choice, check_count
+from sktime_coherent._frames.calendar import seasonal_period
+from sktime_coherent._frames.ledger import Columns, Ledger
+from sktime_coherent._frames.panel import Panel
+from sktime_coherent._frames.regressors import Regressors
 from sktime_coherent.newsvendor.model import DemandFlow
 
 STORED_TYPES: dict[str, type] = {

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
-from sktime_coherent._adapter.forecaster import SampleForecaster
+from sktime_coherent._sktime.forecaster import SampleForecaster
 
 
 class DemandPipeline(SampleForecaster):

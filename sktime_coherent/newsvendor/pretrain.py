@@ -7,7 +7,7 @@ import argparse
 import functools
 from pathlib import Path
 
-from sktime_coherent.newsvendor.episodes import simulate_episodes
+from sktime_coherent._core.demand.episodes import simulate_episodes
 from sktime_coherent.newsvendor.meta import meta_train
 
 

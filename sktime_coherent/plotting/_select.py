@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._adapter.frames import total_mask
-from sktime_coherent._adapter.panel import TOTAL, describe, match_keys, read_keys, read_rows
-from sktime_coherent._typing import Array
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.long import total_mask
+from sktime_coherent._frames.panel import TOTAL, describe, match_keys, read_keys, read_rows
 
 
 def find_node(index: pd.Index, node: Any, name: str, inner: int = 1) -> pd.DataFrame:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from sktime_coherent._adapter.frames import total_mask
-from sktime_coherent._adapter.panel import describe, match_keys
-from sktime_coherent._adapter.parameters import check_count
-from sktime_coherent._typing import Array
-from sktime_coherent.evaluation.observed import Observed
+from sktime_coherent._core.parameters import check_count
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.long import total_mask
+from sktime_coherent._frames.observed import Observed
+from sktime_coherent._frames.panel import describe, match_keys
 from sktime_coherent.plotting._select import find_node, node_rows, node_title, read_quantiles, variable
 from sktime_coherent.plotting._style import (
     INK,

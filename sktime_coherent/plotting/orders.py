@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from sktime_coherent._adapter.panel import read_panel
-from sktime_coherent._adapter.parameters import check_choice, check_count
+from sktime_coherent._core.parameters import check_choice, check_count
+from sktime_coherent._frames.panel import read_panel
 from sktime_coherent.plotting._select import find_node, node_series, node_title
 from sktime_coherent.plotting._style import (
     FAINT,

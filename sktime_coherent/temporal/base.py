@@ -7,23 +7,23 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
-from sktime_coherent._adapter.forecaster import SampleForecaster
-from sktime_coherent._adapter.panel import Panel, match_keys, read_rows
-from sktime_coherent._adapter.parameters import check_count, draw_seed
-from sktime_coherent._adapter.regressors import Regressors, read_regressors
-from sktime_coherent._parallel import run_tasks
-from sktime_coherent._summaries import MEAN, Summary
-from sktime_coherent._typing import Array
-from sktime_coherent.temporal import record
-from sktime_coherent.temporal.blocks import Layout, resolve_levels
-from sktime_coherent.temporal.cycles import Cycles
-from sktime_coherent.temporal.experts import BUILT_IN, Expert
-from sktime_coherent.temporal.history import History
-from sktime_coherent.temporal.inputs import Column, Inputs
-from sktime_coherent.temporal.named_experts import NamedExperts, read_experts
-from sktime_coherent.temporal.record import Record, Setup
-from sktime_coherent.temporal.sktime_expert import SktimeExpert, by_level
-from sktime_coherent.temporal.tables import read_method
+from sktime_coherent._core.combine import record
+from sktime_coherent._core.combine.record import Record, Setup
+from sktime_coherent._core.draws.summaries import MEAN, Summary
+from sktime_coherent._core.experts.built_in import BUILT_IN, Expert
+from sktime_coherent._core.experts.history import History
+from sktime_coherent._core.hierarchy.blocks import Layout, resolve_levels
+from sktime_coherent._core.parallel import run_tasks
+from sktime_coherent._core.parameters import check_count, draw_seed
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.cycle_inputs import Column, Inputs
+from sktime_coherent._frames.cycles import Cycles
+from sktime_coherent._frames.expert_tables import read_method
+from sktime_coherent._frames.panel import Panel, match_keys, read_rows
+from sktime_coherent._frames.regressors import Regressors, read_regressors
+from sktime_coherent._sktime.expert import SktimeExpert, by_level
+from sktime_coherent._sktime.forecaster import SampleForecaster
+from sktime_coherent._sktime.named_experts import NamedExperts, read_experts
 
 Result = TypeVar("Result")
 _SKTIME_BACKTEST = 60  # cycles: each takes a fit of every such expert at every level

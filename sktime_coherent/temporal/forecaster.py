@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sktime_coherent import _summaries
-from sktime_coherent._adapter.frames import long_index
-from sktime_coherent._summaries import Summary
-from sktime_coherent._typing import Array
-from sktime_coherent.temporal import record, tables
+from sktime_coherent._core.combine import record
+from sktime_coherent._core.draws import summaries
+from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames import expert_tables as tables
+from sktime_coherent._frames.cycles import block_starts
+from sktime_coherent._frames.long import long_index
 from sktime_coherent.temporal.base import TemporalForecaster
-from sktime_coherent.temporal.cycles import block_starts
 
 
 class TemporalCoherentCombiner(TemporalForecaster):
@@ -125,19 +126,19 @@ class TemporalCoherentCombiner(TemporalForecaster):
         if self._is_vectorized:
             return self._by_column(lambda model: model.predict_levels(fh, X, alpha))
         if alpha is None:
-            values, index = self._blocks(fh, X, _summaries.MEAN)
+            values, index = self._blocks(fh, X, summaries.MEAN)
             return self._like_y(pd.DataFrame(values, index, self._get_varnames()))
         probabilities = np.ravel(alpha).tolist()
         if not probabilities or not all(isinstance(p, float | int) and 0 <= p <= 1 for p in probabilities):
             raise ValueError(f"alpha must be None or probabilities from 0 to 1, not {alpha!r}.")
-        values, index = self._blocks(fh, X, _summaries.quantiles(probabilities))
+        values, index = self._blocks(fh, X, summaries.quantiles(probabilities))
         return pd.DataFrame(values, index, self._get_columns("predict_quantiles", alpha=probabilities))
 
     def predict_level_samples(self, fh: Any = None, X: Any = None) -> pd.DataFrame:
         """The draws behind `predict_levels`, under a first index level ``"sample"``. Each is coherent."""
         if self._is_vectorized:
             return self._by_column(lambda model: model.predict_level_samples(fh, X))
-        values, index = self._blocks(fh, X, _summaries.all_draws(self.n_samples), copies=3)
+        values, index = self._blocks(fh, X, summaries.all_draws(self.n_samples), copies=3)
         sample, rows = np.divmod(np.arange(values.size), len(index))
         index = pd.MultiIndex(
             [pd.RangeIndex(self.n_samples), *index.levels],

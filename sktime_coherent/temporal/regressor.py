@@ -8,11 +8,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from sktime_coherent._adapter import storage
-from sktime_coherent._typing import Array
-from sktime_coherent.temporal import tables
-from sktime_coherent.temporal.blocks import Layout, resolve_levels
-from sktime_coherent.temporal.weights import Method, combine, weights_with_gaps
+from sktime_coherent._core.combine.weights import Method, combine, weights_with_gaps
+from sktime_coherent._core.hierarchy.blocks import Layout, resolve_levels
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames import expert_tables as tables
+from sktime_coherent._sktime import storage
 
 _STORED_TYPES: dict[str, type] = {"layout": Layout, "method": Method}
 

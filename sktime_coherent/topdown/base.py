@@ -9,33 +9,33 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
-from sktime_coherent._adapter.any_forecaster import SeriesModel
-from sktime_coherent._adapter.calendar import extend, seasonal_period
-from sktime_coherent._adapter.forecaster import SampleForecaster
-from sktime_coherent._adapter.panel import Panel
-from sktime_coherent._adapter.parameters import check_choice, check_count, draw_seed
-from sktime_coherent._adapter.regressors import Regressors, read_regressors
-from sktime_coherent._adapter.sales import Sales, read_sales
-from sktime_coherent._parallel import one_blas_thread, run_tasks
-from sktime_coherent._summaries import Summary
-from sktime_coherent._typing import Array
-from sktime_coherent.hierarchy.formula import Level, level_name
-from sktime_coherent.hierarchy.structure import Hierarchy
-from sktime_coherent.topdown.auto import AutoParameters
-from sktime_coherent.topdown.auto_design import Terms
-from sktime_coherent.topdown.covariates import CovariateSpec, choose_covariates, gather_covariates
-from sktime_coherent.topdown.ets import EtsParameters
-from sktime_coherent.topdown.history import since_first_sale
-from sktime_coherent.topdown.nodes import Nodes
-from sktime_coherent.topdown.selection import MAX_UPPER, choose_levels
-from sktime_coherent.topdown.share_data import WINDOW
-from sktime_coherent.topdown.share_effects import ShareEffects
-from sktime_coherent.topdown.share_model import ShareModel, choose_sample, fit_shares
-from sktime_coherent.topdown.shares import Shares
-from sktime_coherent.topdown.splitter import Splitter, as_counts
-from sktime_coherent.topdown.store import ArrayStore, Store
-from sktime_coherent.topdown.upper_draws import draw_branches
-from sktime_coherent.topdown.upper_models import (
+from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.hierarchy.formula import Level, level_name
+from sktime_coherent._core.hierarchy.structure import Hierarchy
+from sktime_coherent._core.hierarchy.sums import since_first_sale
+from sktime_coherent._core.items.adaptive import ShareModel, choose_sample, fit_shares
+from sktime_coherent._core.items.data import WINDOW
+from sktime_coherent._core.items.effects import ShareEffects
+from sktime_coherent._core.items.store import ArrayStore, Store
+from sktime_coherent._core.parallel import one_blas_thread, run_tasks
+from sktime_coherent._core.parameters import check_choice, check_count, draw_seed
+from sktime_coherent._core.split.laws import Shares
+from sktime_coherent._core.split.tasks import Splitter, as_counts
+from sktime_coherent._core.typing import Array
+from sktime_coherent._core.upper.auto.design import Terms
+from sktime_coherent._core.upper.auto.model import AutoParameters
+from sktime_coherent._core.upper.draws import draw_branches
+from sktime_coherent._core.upper.ets.model import EtsParameters
+from sktime_coherent._core.upper.selection import MAX_UPPER, choose_levels
+from sktime_coherent._frames.calendar import extend, seasonal_period
+from sktime_coherent._frames.covariates import CovariateSpec, choose_covariates, gather_covariates
+from sktime_coherent._frames.nodes import Nodes
+from sktime_coherent._frames.panel import Panel
+from sktime_coherent._frames.regressors import Regressors, read_regressors
+from sktime_coherent._frames.sales import Sales, read_sales
+from sktime_coherent._sktime.forecaster import SampleForecaster
+from sktime_coherent._sktime.series_model import SeriesModel
+from sktime_coherent._sktime.upper import (
     Member,
     UpperData,
     fit_member,

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sktime_coherent._adapter.parameters import check_choice
-from sktime_coherent.hierarchy.formula import Level, parse_formula, parse_level
+from sktime_coherent._core.hierarchy.formula import Level, parse_formula, parse_level
+from sktime_coherent._core.parameters import check_choice
+from sktime_coherent._core.upper.selection import with_lowest
 from sktime_coherent.topdown.base import TopDownForecaster
-from sktime_coherent.topdown.selection import with_lowest
 
 
 class E2ETDForecaster(TopDownForecaster):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sktime_coherent._typing import Array
+from sktime_coherent._core.typing import Array
 
 _KEPT = 2048
 _CHUNK = 1 << 20

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
-from sktime_coherent import _summaries
-from sktime_coherent._adapter.frames import total_mask
-from sktime_coherent._adapter.panel import describe, match_keys, read_rows
-from sktime_coherent._typing import Array
-from sktime_coherent.hierarchy.formula import Level, parse_level
+from sktime_coherent._core.draws import summaries
+from sktime_coherent._core.hierarchy.formula import Level, parse_level
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.long import total_mask
+from sktime_coherent._frames.panel import describe, match_keys, read_rows
 from sktime_coherent.topdown.base import TopDownForecaster
 
 
@@ -105,7 +105,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         self._check_size(len(steps), values.shape[-1], copies=3)
         moves_shares = self._share_model is not None and self._share_model.effects.covariates.any()
         regressors = self._with_future(self._check_X(X)[0], steps) if moves_shares else self._regressors
-        split = self._split(values, steps, regressors, _summaries.all_draws(values.shape[-1]))
+        split = self._split(values, steps, regressors, summaries.all_draws(values.shape[-1]))
         return self._sample_frame(split, steps)
 
     def _read_array(self, draws: Any, branches: pd.DataFrame) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from sktime_coherent import aggregate, summing_matrix
-from sktime_coherent.hierarchy.formula import parse_formula
+from sktime_coherent._core.hierarchy.formula import parse_formula
 
 FORMULA = "store * (dept/item)"
 

@@ -7,9 +7,9 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 from sktime_coherent import ICGPSNewsvendor
+from sktime_coherent._core.inventory.newsvendor import complete_paths
 from sktime_coherent.datasets import make_stockouts
 from sktime_coherent.evaluation import simulate_orders
-from sktime_coherent.newsvendor.policies import complete_paths
 
 WEEK = range(1, 8)
 POLICIES = [{}, {"policy": "path", "lookahead": 10}]
@@ -142,7 +142,7 @@ def test_updates_equal_one_fit(data, flags, params):
 
 
 def test_an_update_reads_only_the_new_day(data, monkeypatch):
-    from sktime_coherent.newsvendor import bank
+    from sktime_coherent._core.demand import bank
 
     model = ICGPSNewsvendor().fit(data.y[day(data.y) < 69], X=data.X[day(data.y) < 69], fh=1)
     run, lengths = bank.run, []

@@ -9,7 +9,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from sktime_coherent import CensoredDemandImputer, ICGPSNewsvendor, newsvendor
-from sktime_coherent.newsvendor import DemandFlow, Episodes, chronos, meta_train, pretrain, simulate_episodes
+from sktime_coherent._core.demand import chronos
+from sktime_coherent.newsvendor import DemandFlow, Episodes, meta_train, pretrain, simulate_episodes
 
 QUICK = {"rounds": 3, "round_size": 20_000, "progress": False}
 

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import sktime_coherent as sc
-from sktime_coherent._adapter.storage import FORMAT_VERSION
+from sktime_coherent._sktime.storage import FORMAT_VERSION
 from sktime_coherent.datasets import make_prices, make_retail
 
 HERE = Path(__file__).parent

@@ -9,8 +9,8 @@ from sktime.forecasting.naive import NaiveForecaster
 
 from sktime_coherent import CoherentCombinationRegressor
 from sktime_coherent import TemporalCoherentCombiner as Combiner
+from sktime_coherent._core.experts.built_in import BUILT_IN
 from sktime_coherent.datasets import make_prices
-from sktime_coherent.temporal.experts import BUILT_IN
 
 DAY = range(1, 25)
 CALLS = []

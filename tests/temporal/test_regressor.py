@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
 from sktime_coherent import CoherentCombinationRegressor as Regressor
-from sktime_coherent.temporal.weights import CHOICES, SHRINKAGES
+from sktime_coherent._core.combine.weights import CHOICES, SHRINKAGES
 
 METHODS = list(itertools.product(CHOICES["structure"], CHOICES["shrinkage"]))
 

@@ -167,7 +167,7 @@ def test_search_finds_that_regressors_help(promoted, make):
 
 def test_a_parallel_search_gives_each_fit_one_thread(shop, make, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr("sktime_coherent._parallel._cores", lambda: 8)
+    monkeypatch.setattr("sktime_coherent._core.parallel._cores", lambda: 8)
     threads, count = [], E2ETDForecaster._workers
     monkeypatch.setattr(type(make()), "_workers", lambda self: threads.append(count(self)) or threads[-1])
 

@@ -13,8 +13,9 @@ from sktime.forecasting.trend import TrendForecaster
 from sktime.transformations.detrend import Deseasonalizer
 
 from sktime_coherent import E2ETDForecaster, aggregate
+from sktime_coherent._core.split import sweep
+from sktime_coherent._core.split import tasks as splitter
 from sktime_coherent.datasets import make_retail
-from sktime_coherent.topdown import splitter, sweep
 
 FORMULA = "store * (dept/item)"
 

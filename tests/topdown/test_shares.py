@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sktime_coherent import CopulaTopDownReconciler, E2ETDForecaster
-from sktime_coherent.topdown import share_features as sf
+from sktime_coherent._core.items import features as sf
 
 
 def frame(values, times=None, name="sales"):

@@ -1,0 +1,1 @@
+"""Arrays alone. Nothing here imports pandas or sktime."""

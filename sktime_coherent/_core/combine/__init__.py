@@ -1,0 +1,1 @@
+"""The temporal combination: weights, the experts' record, and paths."""

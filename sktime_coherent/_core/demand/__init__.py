@@ -1,0 +1,1 @@
+"""Demand from censored sales: filters, the flow head, and its training."""

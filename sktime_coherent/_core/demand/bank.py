@@ -1,0 +1,345 @@
+"""The light backbone: a bank of censoring-aware filters, and the features that the flow head reads.
+
+Each series has one float32 row of state, whose length does not grow with the history. The filters differ
+in the shape of the noise, in how fast the level drifts and in whether there is a season. The row also holds
+how well each has predicted, and running means of the residuals, overall and for each day of the season.
+A series' clock starts at its first sale.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sktime_coherent._core.demand import filter as one
+from sktime_coherent._core.demand.filter import inlined, kernel
+from sktime_coherent._core.typing import Array
+
+FILTERS = np.array(
+    [  # power, drift, disturbance, season, season's drift, noise's drift, outliers
+        [0.0, 0.001, 0.0, 0.0, 0.0, 0.001, 1e-4],
+        [0.3, 0.001, 0.0, 0.0, 0.0, 0.001, 1e-4],
+        [0.55, 0.001, 0.0, 0.0, 0.0, 0.001, 1e-4],
+        [1.0, 0.001, 0.0, 0.0, 0.0, 0.001, 1e-4],
+        [0.4, 0.04, 0.0, 0.0, 0.0, 0.01, 3e-3],
+        [0.4, 0.15, 0.0, 0.0, 0.0, 0.02, 1e-2],
+        [0.2, 0.6, 0.0, 0.0, 0.0, 0.04, 1e-3],
+        [0.4, 0.01, 0.0, 0.12, 0.0, 0.005, 3e-3],
+        [0.4, 0.003, 0.0, 0.4, 0.002, 0.005, 3e-3],
+        [0.5, 0.05, 0.0, 0.35, 0.012, 0.015, 2e-2],
+        [0.5, 0.14, 0.0, 0.35, 0.04, 0.02, 2e-2],
+        [0.3, 0.4, 0.0, 0.5, 0.08, 0.03, 1e-2],
+        [0.5, 0.06, 0.6, 0.35, 0.02, 0.015, 2e-2],
+        [0.0, 0.07, 0.0, 0.35, 0.02, 0.015, 2e-2],
+    ]
+)
+N_FILTERS = len(FILTERS)
+MAX_HARMONICS = 6
+
+_RATES = np.array([1.0, 0.3, 0.1, 0.025, 0.003])
+_SLOT_RATES = np.array([0.5, 0.1])
+_N_SIGNALS = 7
+_N_MEANS, _N_SLOT_MEANS = _N_SIGNALS * len(_RATES), _N_SIGNALS * len(_SLOT_RATES)
+
+# A row holds these numbers; then each filter's evidence, recent evidence and outlier chance; the running
+# means; a record for each day of the season; and the filters. The row and the records begin alike.
+RUN, RUN_SALES, _COUNT, CLOCK, TYPICAL, _N_SEEN, _N_SALES, _GAP, _LAST, _PEAK, _EVIDENCE = range(11)
+_RECENT, _STREAK, _MEANS = (_EVIDENCE + i * N_FILTERS for i in (1, 2, 3))
+SLOTS, SLOT_SIZE = _MEANS + _N_MEANS, 3 + _N_SLOT_MEANS
+
+_N_PLAIN_FEATURES = 16
+N_FEATURES = 5 * N_FILTERS + _N_MEANS + _N_SLOT_MEANS + _N_PLAIN_FEATURES
+"""The filters' medians come first, then their evidence. The last is the log of the scale."""
+SCALE, SPREAD, SHARED = range(3)
+"""Columns of an anchor: typical demand, its relative spread, and the part of that which days share."""
+
+
+class Days(NamedTuple):
+    """A stretch of periods for some series."""
+
+    sales: Array
+    """(series, periods) floats. NaN is unknown."""
+    sold_out: Array
+    """(series, periods) booleans."""
+    covariates: Array
+    """(series, periods, covariates) float32. NaN is unknown."""
+
+
+class Queries(NamedTuple):
+    """Days to describe, sorted by series and then by origin."""
+
+    series: Array
+    origin: Array
+    """How many of the given periods are known."""
+    step: Array
+    """1 is the first period that is not known."""
+    covariates: Array
+    """(queries, covariates), standardised."""
+
+
+def new_state(n_series: int, sp: int, n_covariates: int) -> Array:
+    """The state of series without a history."""
+    return np.zeros((n_series, _layout(sp, n_covariates)[1][-1]), np.float32)
+
+
+def run(
+    state: Array, days: Days | None, units: Array, sp: int, strict: bool, queries: Queries | None = None
+) -> tuple[Array, Array]:
+    """Take `days` into `state`, in place, and describe the `queries` on the way.
+
+    Parameters
+    ----------
+    state : array of shape (series, size)
+    days : Days or None
+        With standardised covariates.
+    units : array of shape (series,)
+        The step between possible values of demand, or 0 if there is none.
+    sp : int
+        Periods in the season.
+    strict : bool
+        Whether sold out means demand > sales, and not demand >= sales.
+    queries : Queries, optional
+
+    Returns
+    -------
+    features : array of shape (queries, N_FEATURES)
+    anchors : array of shape (queries, 3)
+        The scale is 0 where nothing has been sold yet.
+    """
+    width = (days or queries).covariates.shape[-1]  # type: ignore[union-attr]
+    days = days or Days(*(np.empty((len(state), 0, *tail)) for tail in ((), (), (width,))))
+    queries = queries or Queries(np.empty(0), np.empty(0), np.empty(0), np.empty((0, width)))
+    features = np.zeros((len(queries.step), N_FEATURES), np.float32)
+    anchors = np.zeros((len(queries.step), 3))
+    first = np.searchsorted(queries.series, np.arange(len(state) + 1))
+    arrays = (*days, units, *queries[1:])
+    types = ("f8", "?", "f4", "f8", "i8", "i8", "f4")
+    plain = (np.require(array, kind, ["C", "W"]) for array, kind in zip(arrays, types, strict=True))
+    inputs: list[Any] = [state, *plain, first, FILTERS, *_layout(sp, width), _seasonal_terms(sp), strict]
+    inputs += [features, anchors]
+    _run(*inputs)
+    return features, anchors
+
+
+def _seasonal_terms(sp: int) -> Array:
+    """(sp, terms) sines and cosines, whose squares sum to 1 on average."""
+    n_terms = min(sp - 1, 2 * MAX_HARMONICS)
+    term = np.arange(n_terms)
+    angle = 2 * np.pi * np.outer(np.arange(sp), term // 2 + 1) / sp
+    return np.cos(angle - term % 2 * np.pi / 2) * math.sqrt(2 / max(n_terms, 1))
+
+
+def _layout(sp: int, n_covariates: int) -> tuple[Array, Array]:
+    """The size of each filter's state, and where each begins in a row; last, the row's length."""
+    sizes = one.N_CORE + n_covariates + (FILTERS[:, one.SEASON] > 0) * min(sp - 1, 2 * MAX_HARMONICS)
+    return sizes, np.cumsum([SLOTS + sp * SLOT_SIZE, *(sizes + sizes**2)])
+
+
+@kernel
+def _run(
+    states: Array,
+    sales: Array,
+    sold_out: Array,
+    covariates: Array,
+    units: Array,
+    origin: Array,
+    step: Array,
+    future: Array,
+    first: Array,
+    settings: Array,
+    sizes: Array,
+    starts: Array,
+    terms: Array,
+    strict: bool,
+    features: Array,
+    anchors: Array,
+) -> None:
+    sp, n_plain = len(terms), one.N_CORE + covariates.shape[2]
+    design, work = np.zeros(n_plain + terms.shape[1]), np.zeros(2 * (n_plain + terms.shape[1]))
+    scratch = np.zeros((4, N_FILTERS))
+    design[one.LEVEL] = 1.0
+    for series in range(len(states)):
+        state, unit, query = states[series], units[series], first[series]
+        for day in range(sales.shape[1] + 1):
+            while query < first[series + 1] and origin[query] == day:
+                if state[CLOCK] > 0:
+                    ahead = step[query]
+                    slot = (int(state[CLOCK]) + ahead - 1) % sp
+                    _fill(design, future[query], terms[slot], one.PERSISTENCE ** (ahead - 1))
+                    _describe(state, settings, sizes, starts, design, work, scratch, ahead, slot, unit,
+                              features[query], anchors[query])  # fmt: skip
+                    features[query, -2] = sp > 1
+                query += 1
+            if day == sales.shape[1]:
+                break
+            sale, out = sales[series, day], sold_out[series, day]
+            least = sale + unit if strict and out else sale
+            slot = int(state[CLOCK]) % sp
+            if not math.isnan(sale):
+                for at in (0, SLOTS + slot * SLOT_SIZE):
+                    recent = min(sale, 0.5 * (state[at + RUN_SALES] + sale)) if state[at + RUN] else sale
+                    state[at + RUN], state[at + RUN_SALES] = (state[at + RUN] + 1) * out, recent
+            if state[CLOCK] == 0:
+                if not least > 0:
+                    continue
+                state[TYPICAL] = state[_PEAK] = math.log(least)
+                for k in range(N_FILTERS):
+                    one.begin(state, starts[k], sizes[k], settings, k, n_plain, math.log(least))
+            state[CLOCK] += 1
+            state[_GAP] += 1
+            if least > 0 or (least == 0 and not out):
+                _fill(design, covariates[series, day], terms[slot], 1.0)
+                _take_in(state, settings, sizes, starts, design, work, scratch, least, out, slot, unit)
+            for k in range(N_FILTERS):
+                one.age(state, starts[k], sizes[k], settings, k, n_plain)
+
+
+@inlined
+def _fill(design: Array, covariates: Array, terms: Array, passing: float) -> None:
+    design[one.PASSING] = passing
+    for i in range(len(covariates)):
+        design[one.N_CORE + i] = covariates[i]
+    for i in range(len(terms)):
+        design[one.N_CORE + len(covariates) + i] = terms[i]
+
+
+@inlined
+def _weigh(state: Array, scratch: Array) -> None:
+    """Put each filter's weight in the first row of `scratch`."""
+    total = 0.0
+    for k in range(N_FILTERS):
+        scratch[0, k] = math.exp(0.5 * (state[_EVIDENCE + k] + state[_RECENT + k]))
+        total += scratch[0, k]
+    for k in range(N_FILTERS):
+        scratch[0, k] /= total
+
+
+@inlined
+def _log_zero(state: Array, unit: float) -> float:
+    """The log of the demand below which none is recorded."""
+    smallest = state[TYPICAL] - 3.5
+    return max(smallest, math.log(0.5 * unit)) if unit > 0 else smallest
+
+
+@kernel
+def _take_in(
+    state: Array,
+    settings: Array,
+    sizes: Array,
+    starts: Array,
+    design: Array,
+    work: Array,
+    scratch: Array,
+    least: float,
+    out: bool,
+    slot: int,
+    unit: float,
+) -> None:
+    """Update the filters, their evidence and the running means with a day that tells something."""
+    if least > 0:
+        half = min(max(0.5 * unit, 1e-3 * least), 0.5 * least)
+        low, high = math.log(least - half), np.inf if out else math.log(least + half)
+        state[_LAST] = math.log(least)
+        state[_N_SALES] += 1
+        state[TYPICAL] += (state[_LAST] - state[TYPICAL]) * max(1 / state[_N_SALES], 0.05)
+        state[_PEAK] = max(state[_LAST], state[_PEAK] + 0.005 * (state[TYPICAL] - state[_PEAK]))
+    else:
+        low, high = -np.inf, _log_zero(state, unit)
+    _weigh(state, scratch)
+    residual = square = outlier = 0.0
+    best = best_recent = -np.inf
+    for k in range(N_FILTERS):
+        likelihood, r1, r2, stray = one.observe(
+            state, starts[k], sizes[k], settings, k, design, low, high, state[_STREAK + k], work
+        )
+        if least > 0:
+            state[_STREAK + k] = stray
+        weight, score = scratch[0, k], math.log(likelihood)
+        residual, square, outlier = residual + weight * r1, square + weight * r2, outlier + weight * stray
+        scratch[1, k] = 0.998 * state[_EVIDENCE + k] + score
+        scratch[2, k] = 0.95 * state[_RECENT + k] + score
+        best, best_recent = max(best, scratch[1, k]), max(best_recent, scratch[2, k])
+    for k in range(N_FILTERS):
+        state[_EVIDENCE + k] = max(scratch[1, k] - best, -30.0)
+        state[_RECENT + k] = max(scratch[2, k] - best_recent, -30.0)
+
+    residual = min(max(residual, -3.0), 3.0)
+    signals = (residual, 0.5 * (min(square, 9.0) - 1.0), 0.2 * residual**3, residual * state[_MEANS],
+               3.0 * outlier, 2.0 * (least == 0), 2.0 * out)  # fmt: skip
+    record = SLOTS + slot * SLOT_SIZE
+    state[_GAP] = 0
+    state[_N_SEEN] += not out
+    state[_COUNT] += 1
+    state[record + _COUNT] += 1
+    for i in range(_N_SIGNALS):
+        for j in range(len(_RATES)):
+            at = _MEANS + i * len(_RATES) + j
+            state[at] += (signals[i] - state[at]) * max(_RATES[j], 1 / state[_COUNT])
+        for j in range(len(_SLOT_RATES)):
+            at = record + 3 + i * len(_SLOT_RATES) + j
+            state[at] += (signals[i] - state[at]) * max(_SLOT_RATES[j], 1 / (state[record + _COUNT] + 1))
+
+
+@kernel
+def _describe(
+    state: Array,
+    settings: Array,
+    sizes: Array,
+    starts: Array,
+    design: Array,
+    work: Array,
+    scratch: Array,
+    ahead: int,
+    slot: int,
+    unit: float,
+    features: Array,
+    anchor: Array,
+) -> None:
+    """Fill in the features and the anchor of the day `ahead` periods on."""
+    _weigh(state, scratch)
+    lowest = _log_zero(state, unit) - 0.5
+    centre = total = unknown = shared = 0.0
+    for k in range(N_FILTERS):
+        mean, variance = one.project(state, starts[k], sizes[k], design, work)
+        noise = math.exp(2.0 * one.log_noise(state, starts[k], settings[k, one.POWER], mean))
+        drift = min(noise, 1.0) * (ahead - 1) * settings[k, one.DRIFT] ** 2
+        level = min(state[starts[k] + sizes[k] * (1 + one.LEVEL) + one.LEVEL], variance) + drift
+        variance += drift
+        noise *= 1.0 + settings[k, one.DISTURBANCE] ** 2 * (1.0 - design[one.PASSING] ** 2)
+        scratch[1, k], scratch[2, k] = min(max(mean, lowest), state[_PEAK] + 4.0), variance + noise
+        centre += scratch[0, k] * scratch[1, k]
+        total += scratch[0, k] * scratch[2, k]
+        unknown, shared = unknown + scratch[0, k] * variance, shared + scratch[0, k] * level
+    spread = min(max(math.sqrt(total), 0.02), 1.5)
+    anchor[SCALE], anchor[SPREAD], anchor[SHARED] = math.exp(centre), spread, max(shared / total, 0.0)
+    for k in range(N_FILTERS):
+        features[k] = min(max((scratch[1, k] - centre) / spread, -4.0), 4.0)
+        features[N_FILTERS + k] = math.sqrt(1.0 - state[_EVIDENCE + k]) * -0.6 + 1.5
+        features[2 * N_FILTERS + k] = math.sqrt(1.0 - state[_RECENT + k]) * -0.8 + 1.5
+        features[3 * N_FILTERS + k] = 3.0 * (scratch[2, k] - total) / (scratch[2, k] + total)
+        features[4 * N_FILTERS + k] = 4.0 * scratch[0, k]
+    at, record = 5 * N_FILTERS, SLOTS + slot * SLOT_SIZE
+    for i in range(_N_MEANS):
+        features[at + i] = state[_MEANS + i]
+    for i in range(_N_SLOT_MEANS):
+        features[at + _N_MEANS + i] = state[record + 3 + i]
+    plain = (
+        math.log(spread) + 1.0,
+        0.5 * math.log(unknown / total) + 1.5,
+        0.7 * math.log(min(state[_COUNT], 600.0)) - 2.5,
+        0.7 * math.log(min(state[_N_SEEN], 600.0) + 0.5) - 2.0,
+        3.0 / (1.0 + state[_N_SEEN]),
+        2.0 / (1.0 + state[record + _COUNT]),
+        0.7 * math.log(min(ahead + state[_GAP], 60.0)),
+        1.0 / (ahead + state[_GAP]),
+        min(unit / anchor[SCALE], 4.0),
+        min(math.sqrt(unit / anchor[SCALE]) / spread, 4.0),
+        0.7 * math.log(1.0 + min(state[RUN], 100.0)),
+        min(max((state[_LAST] - centre) / spread, -4.0), 4.0),
+        min(max((state[_PEAK] - centre) / spread, -4.0), 8.0) * 0.5,
+        min(max(state[TYPICAL] - centre, -4.0), 4.0),
+        0.0,
+        centre,
+    )
+    for i in range(_N_PLAIN_FEATURES):
+        features[at + _N_MEANS + _N_SLOT_MEANS + i] = plain[i]

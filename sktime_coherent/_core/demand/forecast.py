@@ -1,0 +1,133 @@
+"""The law of the coming days' demand, given a context: exact quantiles, and joint draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sktime_coherent._core.demand import bank, chronos
+from sktime_coherent._core.demand.state import Context, chunks
+from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.parallel import run_tasks
+from sktime_coherent._core.series import units
+from sktime_coherent._core.typing import Array
+from sktime_coherent.newsvendor.model import DemandFlow
+
+if TYPE_CHECKING:
+    from sktime_coherent._core.demand.flow import Law
+
+_COST_OF_A_LAW = 16
+"""In values drawn from it, for the size of a task."""
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """A model, and where it runs."""
+
+    model: DemandFlow
+    device: str
+    workers: int
+
+    def law(self, features: Array, anchors: Array, unit: Array, forecast: Array | None) -> "Law":
+        """The law of each row of `features`. `forecast` has Chronos-2's quantiles of the same rows."""
+        if forecast is not None:
+            features = chronos.with_quantiles(features, anchors, forecast.reshape(len(features), -1))
+        return self.model.head()(features, anchors, unit)
+
+    def backbone_forecast(self, context: Context, horizon: int) -> Array | None:
+        """(series, horizon, levels) quantiles from one call of Chronos-2, if the model reads them."""
+        if self.model.backbone != "chronos":
+            return None
+        from sktime_coherent._core.demand.flow import threads
+
+        with threads(self.workers):
+            return chronos.quantiles(context.history.read(last=chronos.CONTEXT).sales, horizon, self.device)
+
+    def fill(self, result: Array, work: Callable[[slice], Array], cells_each: int, label: str) -> Array:
+        """Set runs of rows of `result` to what `work` gives for them. Torch adds no threads to ours."""
+        from sktime_coherent._core.demand.flow import threads
+
+        def task(rows: slice) -> None:
+            with threads(1):
+                result[rows] = work(rows)
+
+        self.model.head()
+        with threads(1):
+            run_tasks(task, chunks(len(result), cells_each), self.workers, label)
+        return result
+
+
+def describe(state: Array, unit: Array, sp: int, steps: Array, covariates: Array) -> tuple[Array, Array]:
+    """Features and anchors of every series at every step, given (series, steps, covariates) standardised."""
+    series = np.repeat(np.arange(len(state)), len(steps))
+    flat = covariates.reshape(len(series), covariates.shape[2])
+    queries = bank.Queries(series, np.zeros_like(series), np.tile(steps, len(state)), flat)
+    return bank.run(np.require(state, requirements="W"), None, unit, sp, False, queries)
+
+
+class Outlook:
+    """Demand at some `steps` after a context, given (series, steps, covariates) raw `covariates`."""
+
+    def __init__(self, engine: Engine, context: Context, steps: Array, covariates: Array) -> None:
+        self.engine, self.context, self.steps, self.units = engine, context, steps, context.units
+        self.covariates = covariates
+        self.forecast = engine.backbone_forecast(context, int(steps[-1]))
+
+    def quantiles(self, levels: Array) -> Array:
+        """(series, steps, k) exact quantiles, for (series, k) `levels`."""
+
+        def work(rows: slice) -> Array:
+            values = self._law(rows).quantile(np.repeat(levels[rows], len(self.steps), axis=0))
+            return values.reshape(-1, len(self.steps), levels.shape[1])
+
+        return self._fill(work, levels.shape[1], levels.shape[1])
+
+    def summarise(self, summary: Summary, n_samples: int, seeds: Array) -> Array:
+        """(series, steps, summary.width) from joint draws, for (series, 2) `seeds`.
+
+        A day's draws are its quantiles at evenly spaced levels. They are ordered by a Gaussian copula in
+        which days share the uncertainty of the level, so that their sums are draws of lead-time demand.
+        """
+        levels = (np.arange(n_samples)[None] + 0.5) / n_samples
+
+        def work(rows: slice) -> Array:
+            ascending = self._law(rows).quantile(levels).reshape(-1, len(self.steps), n_samples)
+            draws = np.empty_like(ascending)
+            np.put_along_axis(draws, self._scores(rows, n_samples, seeds).argsort(), ascending, axis=-1)
+            return summary.reduce(draws)
+
+        return self._fill(work, summary.width, n_samples)
+
+    def _fill(self, work: Callable[[slice], Array], width: int, n_values: int) -> Array:
+        result = np.empty((len(self.units), len(self.steps), width))
+        return self.engine.fill(
+            result, work, int(self.steps[-1]) * (n_values + _COST_OF_A_LAW), "Forecasting"
+        )
+
+    def _law(self, rows: slice) -> "Law":
+        context, unit = self.context, self.units[rows]
+        covariates = units.standardise(self.covariates[rows], context.scales[rows])
+        features, anchors = describe(context.state[rows], unit, context.reading.sp, self.steps, covariates)
+        forecast = None if self.forecast is None else self.forecast[rows, self.steps - 1]
+        return self.engine.law(features, anchors, np.repeat(unit, len(self.steps)), forecast)
+
+    def _scores(self, rows: slice, n_samples: int, seeds: Array) -> Array:
+        """Normal scores: a random walk for the level, plus each day's own noise."""
+        state, every = self.context.state[rows], np.arange(1, self.steps[-1] + 1)
+        usual = np.zeros((len(state), len(every), self.covariates.shape[2]))
+        anchors = describe(state, self.units[rows], self.context.reading.sp, every, usual)[1]
+        anchors = anchors.reshape(len(state), len(every), 1, -1)
+        shared = anchors[..., bank.SHARED]
+        variance = np.maximum.accumulate(shared * anchors[..., bank.SPREAD] ** 2, axis=1) + 1e-12
+        noise = np.stack(
+            [rng.standard_normal((len(every), 2, n_samples)) for rng in streams(seeds[rows], state)]
+        )
+        walk = np.cumsum(np.sqrt(np.diff(variance, axis=1, prepend=0)) * noise[:, :, 0], axis=1)
+        return (np.sqrt(shared / variance) * walk + np.sqrt(1 - shared) * noise[:, :, 1])[:, self.steps - 1]
+
+
+def streams(seeds: Array, state: Array) -> list[np.random.Generator]:
+    """A generator for each series, which is another one on each day of its life."""
+    clocks = state[:, bank.CLOCK].astype(int).tolist()
+    return [np.random.default_rng([*seed, clock]) for seed, clock in zip(seeds.tolist(), clocks, strict=True)]

@@ -1,0 +1,1 @@
+"""The built-in experts of the temporal combination."""

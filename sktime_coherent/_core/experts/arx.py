@@ -1,0 +1,48 @@
+"""Autoregressions with regressors, one for each block, shrunk towards a common one."""
+
+import numpy as np
+
+from sktime_coherent._core.experts.features import Features
+from sktime_coherent._core.typing import Array
+
+_COMMON_PENALTY, _OWN_PENALTY = 1.0, 8.0
+
+
+def fit_arx(features: Features, target: Array, weights: Array) -> dict[str, Array]:
+    """Ridge regressions of each block's change since the last cycle.
+
+    Parameters
+    ----------
+    features : Features
+    target : (origins, blocks) array
+    weights : (origins,) array
+    """
+    design = _design(features)
+    change = (target - features.own[0]).T
+    weight = np.broadcast_to(weights, change.shape)
+    identity = np.eye(design.shape[1])
+    for _ in range(
+        2
+    ):  # the second pass gives the large errors of the first less weight, as Huber's loss does
+        weighted = design * weight[:, None]
+        gram, moment = weighted @ design.swapaxes(1, 2), weighted @ change[..., None]
+        common = np.linalg.solve(gram.mean(axis=0) + _COMMON_PENALTY * identity, moment.mean(axis=0))
+        slopes = common + np.linalg.solve(gram + _OWN_PENALTY * identity, moment - gram @ common)
+        miss = np.abs(change - (slopes.swapaxes(1, 2) @ design)[:, 0])
+        usual = (miss @ weights / weights.sum())[:, None] + 1e-12
+        weight = weights * usual / np.maximum(miss, usual)
+    return {"slopes": slopes[..., 0]}
+
+
+def predict_arx(model: dict[str, Array], features: Features) -> Array:
+    """(origins, blocks) forecasts."""
+    return features.own[0] + (model["slopes"][:, None] @ _design(features))[:, 0].T
+
+
+def _design(features: Features) -> Array:
+    """(blocks, features, origins)"""
+    own, shared = features.own, features.shared
+    design = np.ones((own.shape[2], len(own) + len(shared) + 1, own.shape[1]))
+    design[:, : len(own)] = own.transpose(2, 0, 1)
+    design[:, len(own) : -1] = shared
+    return design

@@ -1,0 +1,70 @@
+"""A small neural network for all blocks.
+
+scikit-learn's has neither Huber's loss nor noise on its inputs, and without them it fits the spikes.
+"""
+
+import numpy as np
+
+from sktime_coherent._core.experts.features import Features, draw_rows
+from sktime_coherent._core.typing import Array
+
+_STEPS, _BATCH, _RATE, _DECAY = 600, 256, 0.008, 0.8
+_WIDTHS = 64, 32
+_NOISE = 0.15  # times the difference of two other rows, so that it has the inputs' own correlations
+_HUBER = 0.2
+_KEPT = 0.5  # of the last cycle, in the forecast that the network improves on
+_LAYERS = "first", "second", "output", "skip"
+
+
+def fit_network(features: Features, target: Array, weights: Array) -> dict[str, Array]:
+    """Train two rectified layers and a linear shortcut with AdamW. Shapes are as in `fit_arx`."""
+    inputs, change = _inputs(features), (target - _KEPT * features.own[0]).ravel().astype(np.float32)
+    rng, p = np.random.default_rng(0), inputs.shape[1]
+    shapes = [(p, _WIDTHS[0]), _WIDTHS, _WIDTHS[1:], (p,)]
+    layers = [
+        (gain / np.sqrt(shape[0]) * rng.standard_normal(shape)).astype(np.float32)
+        for shape, gain in zip(shapes, [0.7, 1, 0.1, 0], strict=True)
+    ]
+    means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
+    n_steps = min(_STEPS, 2 * len(weights))
+    rows = draw_rows(weights, target.shape[1], (n_steps + 2, _BATCH), rng)
+    older, old = inputs[rows[-2]], inputs[rows[-1]]
+    for step in range(n_steps):
+        batch = inputs[rows[step]]
+        gradients = _gradients(layers, batch + _NOISE * (old - older), change[rows[step]])
+        older, old = old, batch
+        rate = _RATE * min((step + 1) / 30, 1) * (1 - step / n_steps)
+        for layer, mean, square, gradient in zip(layers, means, squares, gradients, strict=True):
+            mean += 0.1 * (gradient - mean)
+            square += 0.02 * (gradient * gradient - square)
+            layer -= rate * (mean / (np.sqrt(square) + 1e-4) + _DECAY * layer)
+    return dict(zip(_LAYERS, layers, strict=True))
+
+
+def predict_network(model: dict[str, Array], features: Features) -> Array:
+    """(origins, blocks) forecasts."""
+    change = _forward([model[name].astype(float) for name in _LAYERS], _inputs(features))[-1]
+    return _KEPT * features.own[0] + change.reshape(features.own.shape[1:])
+
+
+def _forward(layers: list[Array], inputs: Array) -> tuple[Array, Array, Array]:
+    first = np.maximum(inputs @ layers[0], 0)
+    second = np.maximum(first @ layers[1], 0)
+    return first, second, second @ layers[2] + inputs @ layers[3]
+
+
+def _gradients(layers: list[Array], inputs: Array, target: Array) -> list[Array]:
+    """Of the summed Huber loss."""
+    first, second, output = _forward(layers, inputs)
+    at_output = np.clip(output - target, -_HUBER, _HUBER)
+    at_second = at_output[:, None] * layers[2] * (second > 0)
+    at_first = at_second @ layers[1].T * (first > 0)
+    return [inputs.T @ at_first, first.T @ at_second, at_output @ second, at_output @ inputs]
+
+
+def _inputs(features: Features) -> Array:
+    """(origins x blocks, features)"""
+    middle, log_length = features.place
+    waves = [wave(2 * np.pi * turns * middle) for turns in (1, 2) for wave in (np.sin, np.cos)]
+    place = np.tile([*waves, 2 * middle - 1, np.exp(-8 * middle), log_length / 2], features.own.shape[1])
+    return np.ascontiguousarray(np.vstack([features.by_block(), place], dtype=np.float32).T)

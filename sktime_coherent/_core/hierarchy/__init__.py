@@ -1,0 +1,1 @@
+"""Hierarchies of series and of time: formulas, summing matrices, blocks."""

@@ -1,0 +1,101 @@
+"""The nodes of a hierarchy and its sparse summing matrix."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from sktime_coherent._core.hierarchy.formula import Level, parse_formula, sort_levels
+from sktime_coherent._core.typing import Array
+
+
+class Hierarchy:
+    """Every node of every level, numbered level by level from the total down to the bottom series.
+
+    Parameters
+    ----------
+    codes : (series, keys) integer array
+        The keys of the bottom series, distinct and sorted.
+    names : sequence
+        The name of each key.
+    formula : str, optional
+        See `parse_formula`. Keys that it leaves out are nested below all the others.
+    extra : sequence of levels
+        Levels to add to the formula's.
+
+    Attributes
+    ----------
+    levels : list of tuple
+        The keys that each level keeps apart.
+    groups : dict
+        For each level, the node within it of each bottom series.
+    nodes : dict
+        For each level, the range of its node numbers.
+    """
+
+    def __init__(
+        self, codes: Array, names: Sequence[Hashable], formula: str | None = None, extra: Sequence[Level] = ()
+    ) -> None:
+        self.codes, self.names = codes, list(names)
+        self.bottom: Level = tuple(range(len(names)))
+        self.levels = sort_levels([*parse_formula(formula, names), *extra, self.bottom])
+        self.groups: dict[Level, Array] = {}
+        self.nodes: dict[Level, range] = {}
+        self.n_nodes = 0
+        for level in self.levels:
+            self.groups[level] = self.group_by(level)
+            self.nodes[level] = range(self.n_nodes, self.n_nodes + int(self.groups[level].max()) + 1)
+            self.n_nodes = self.nodes[level].stop
+
+    def group_by(self, level: Level) -> Array:
+        """Number each bottom series by its values of the keys in `level`, in sorted order."""
+        if level in self.groups:
+            return self.groups[level]
+        if not level:
+            return np.zeros(len(self.codes), np.int64)
+        last = self.codes[:, level[-1]]
+        return np.unique(self.group_by(level[:-1]) * (last.max() + 1) + last, return_inverse=True)[1]
+
+    def members(self, level: Level) -> Array:
+        """One bottom series of each node of `level`."""
+        member = np.empty(len(self.nodes[level]), np.int64)
+        member[self.groups[level]] = np.arange(len(self.codes))
+        return member
+
+    def refines(self, fine: Level, coarse: Level) -> bool:
+        """Whether each node of `fine` lies within one node of `coarse`."""
+        parents = self.groups[coarse]
+        return bool((parents[self.members(fine)][self.groups[fine]] == parents).all())
+
+    def like_level(self, level: Level) -> Level:
+        """The finest single key whose values recur across the nodes of `level`: items across stores.
+
+        If there is none it is the bottom level, at which a series is like no other.
+        """
+        counts, branch = {}, self.groups[level]
+        for key in set(self.bottom) - set(level):
+            values = self.codes[:, key]
+            a_branch = np.empty(values.max() + 1, np.int64)
+            a_branch[values] = branch
+            if (a_branch[values] != branch).mean() > 0.25:
+                counts[key] = values.max()
+        return (max(sorted(counts), key=counts.__getitem__),) if counts else self.bottom
+
+    def node_codes(self, levels: Sequence[Level] | None = None) -> Array:
+        """(nodes, keys) codes, with -1 for a key that is summed over."""
+        return np.concatenate([
+            np.where(np.isin(self.bottom, level), self.codes[self.members(level)], -1)
+            for level in (self.levels if levels is None else levels)
+        ])  # fmt: skip
+
+    def summing_matrix(
+        self, levels: Sequence[Level] | None = None, of: Level | None = None
+    ) -> sparse.csr_array:
+        """The 0/1 matrix that sums the nodes `of` a level to `levels`: by default, the bottom to all."""
+        member = self.members(self.bottom if of is None else of)
+        entries, columns = np.ones(len(member), np.int8), np.arange(len(member))
+        blocks = [
+            sparse.csr_array((entries, (self.group_by(level)[member], columns)))
+            for level in (self.levels if levels is None else levels)
+        ]
+        return sparse.vstack(blocks, format="csr")

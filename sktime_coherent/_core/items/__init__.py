@@ -1,0 +1,1 @@
+"""Models of the bottom series of a retail hierarchy."""

@@ -1,0 +1,82 @@
+"""The few things that the top-down estimators ask of the bottom series' history."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from sktime_coherent._core.hierarchy.formula import Level
+from sktime_coherent._core.hierarchy.structure import Hierarchy
+from sktime_coherent._core.hierarchy.sums import complete_sums, launches, like_for_like, partial_sums
+from sktime_coherent._core.items.data import WINDOW, Covariates, Surroundings
+from sktime_coherent._core.typing import Array
+from sktime_coherent.topdown.lattice import find_unit, largest_sales, smallest_sales
+
+
+class Store(ABC):
+    """The (series, periods) history of the bottom series of `hierarchy`, wherever it lies."""
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        self.hierarchy = hierarchy
+        self._sums: dict[Level, Array] = {}
+
+    def sums(self, level: Level) -> Array:
+        """The history of each node of `level`."""
+        if level not in self._sums:
+            self._sums[level] = complete_sums(self._partial_sums(self.hierarchy.summing_matrix([level])))
+        return self._sums[level]
+
+    @cached_property
+    def unit(self) -> float:
+        """The step in which demand is counted."""
+        return find_unit(smallest_sales(self.map(smallest_sales)), self.map(largest_sales))
+
+    @cached_property
+    def launches(self) -> Array:
+        """The age and the rate of series that are new."""
+        return self.map(launches)
+
+    def surroundings(self, level: Level, covariates: Covariates) -> Surroundings:
+        """What the series are compared with, if the nodes of `level` are the branches."""
+        hierarchy, branches = self.hierarchy, self.hierarchy.summing_matrix([level])
+        totals = like_for_like(self.sums(level), branches, self.launches)[:, -WINDOW:]
+        like_sales = like_totals = None
+        like = hierarchy.like_level(level)
+        if like != hierarchy.bottom:
+            like_sales = self.sums(like)[:, -WINDOW:]
+            like_totals = hierarchy.summing_matrix([like]) @ branches.T.astype(float) @ totals
+        like_of = hierarchy.group_by(like)
+        return Surroundings(
+            self.unit, hierarchy.groups[level], totals, like_of, like_sales, like_totals, covariates
+        )
+
+    @abstractmethod
+    def take(self, series: Array) -> Array:
+        """The history of some series, which ascend."""
+
+    @abstractmethod
+    def _partial_sums(self, summing: sparse.csr_array) -> Array:
+        """As `partial_sums`."""
+
+    @abstractmethod
+    def map(self, describe: Callable[[Array], Array]) -> Array:
+        """`describe` of the history, or of consecutive parts of it with the results joined."""
+
+
+class ArrayStore(Store):
+    """A history in memory."""
+
+    def __init__(self, hierarchy: Hierarchy, values: Array) -> None:
+        super().__init__(hierarchy)
+        self._values = values
+
+    def take(self, series: Array) -> Array:
+        return np.take(self._values, series, axis=0)
+
+    def _partial_sums(self, summing: sparse.csr_array) -> Array:
+        return partial_sums(summing, self._values)
+
+    def map(self, describe: Callable[[Array], Array]) -> Array:
+        return describe(self._values)

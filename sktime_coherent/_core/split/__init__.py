@@ -1,0 +1,1 @@
+"""From draws of the branches to draws of every node."""

@@ -1,0 +1,1 @@
+"""Shrinkage, ridge regression and recency weights."""

@@ -1,0 +1,147 @@
+"""Ridge regression under a local level, with penalties learnt from all series together."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from sktime_coherent._core.typing import Array
+from sktime_coherent._core.upper.auto.design import Design
+from sktime_coherent._core.upper.auto.filters import whiten
+
+LEVEL_RATE = 0.25
+# Periods after which a value counts half.
+_MEMORY = 700
+_ROUNDS = 3
+_FIRST_VARIANCE = 0.1**2
+_FEWEST_FOR_NOISE, _UNKNOWN_NOISE = 10, 0.1
+_PENALTY_RANGE = (1e-6, 1e8)
+# Coefficients are shrunk towards this share of their mean over at most so many series.
+_BORROWED, _LENDERS = 0.35, 24
+# Well-determined coefficients that count as much as the wider estimate: for a column against its group,
+# for a series' group against all series', and for one coefficient against both of those.
+_COLUMN_PRIOR, _SERIES_PRIOR, _OWN_PRIOR = 0.5, 2.0, 2.0
+
+
+class _Sums(NamedTuple):
+    """Cross-products of whitened columns and values, for `r` series with the same gaps."""
+
+    shared: Array
+    """(k, k) of the shared columns."""
+    own: Array
+    """(r, k + 1, l + 1) of all columns and the values, with the series' own columns and its values."""
+
+    def without(self, part: "_Sums") -> "_Sums":
+        return _Sums(self.shared - part.shared, self.own - part.own)
+
+
+class Regression:
+    """Regression of series on a design, after both are replaced by their errors under a local level.
+
+    Parameters
+    ----------
+    values : (n, T) array
+        NaN where unknown.
+    design : Design
+    held_out : sequence of slices
+        Blocks of periods to leave out, one at a time. By default there is one fit, to all periods.
+    """
+
+    def __init__(self, values: Array, design: Design, held_out: Sequence[slice] = ()) -> None:
+        self._design, self._n_folds = design, len(held_out) or 1
+        self._shape = len(values), len(design.groups)
+        known = ~np.isnan(values)
+        root_weight = 0.5 ** np.minimum(np.arange(values.shape[1])[::-1] / _MEMORY / 2, 50)
+        self._count, self._weight = known.sum(axis=1), known @ root_weight**2
+        batches: dict[bytes, list[int]] = {}
+        for row in range(len(values) if self._shape[1] else 0):
+            batches.setdefault(known[row].tobytes(), []).append(row)
+        own = np.broadcast_to(design.own, (len(values), *design.own.shape[1:]))
+        self._sums: dict[int, tuple[list[_Sums], int]] = {}
+        for rows in batches.values():
+            shared = design.shared.astype(float)
+            lanes = np.dstack([own[rows], np.nan_to_num(values[rows])]).swapaxes(0, 1).copy()
+            for columns in (shared, lanes.reshape(len(lanes), -1)):
+                whiten(columns, root_weight * known[rows[0]], LEVEL_RATE)
+            whole = self._cross_products(shared, lanes)
+            sums = [whole.without(self._cross_products(shared[b], lanes[b])) for b in held_out] or [whole]
+            self._sums.update({row: (sums, place) for place, row in enumerate(rows)})
+
+    def solve(self, penalty: Array, borrow: bool = True) -> Array:
+        """(fits, n, k) coefficients.
+
+        `penalty` is (n, k). It pulls towards 0, or with `borrow` towards a share of the mean over series.
+        """
+        coefficients = np.zeros((self._n_folds, *self._shape))
+        rows = sorted(self._sums)
+        lenders = rows[:: 1 + len(rows) // _LENDERS] if borrow and len(rows) > 1 else []
+        for fold, solution in enumerate(coefficients):
+            centre = np.zeros(self._shape[1])
+            for _, factor, right in self._systems(lenders, penalty, fold):
+                centre += lapack.dpotrs(factor, right, lower=1)[0] * _BORROWED / len(lenders)
+            for row, factor, right in self._systems(rows, penalty, fold):
+                solution[row] = lapack.dpotrs(factor, right + penalty[row] * centre, lower=1)[0]
+        return coefficients
+
+    def learn_penalty(self) -> tuple[Array, Array]:
+        """(n, k) penalties near the peak of the marginal likelihood, and the last round's coefficients."""
+        coefficients, determined = np.zeros((2, *self._shape))
+        variance, squares = np.full(self._shape, _FIRST_VARIANCE), np.zeros(self._shape[0])
+        if not self._sums:
+            return variance, coefficients
+        for row, (sums, place) in self._sums.items():
+            squares[row] = sums[0].own[place, -1, -1]
+        left = squares / 2
+        for _ in range(_ROUNDS):
+            penalty = self._penalty(left, determined, variance)
+            for row, factor, right in self._systems(list(self._sums), penalty, 0):
+                inverse = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+                solution = coefficients[row] = inverse @ right @ inverse
+                determined[row] = np.maximum(1 - penalty[row] * np.einsum("ij,ij->j", inverse, inverse), 0)
+                left[row] = max(squares[row] - solution @ (right + penalty[row] * solution), 0)
+            variance = _pooled_variance(coefficients**2, determined, variance, self._design.groups)
+        return self._penalty(left, determined, variance), coefficients
+
+    def _penalty(self, left: Array, determined: Array, variance: Array) -> Array:
+        """Noise variance over prior variance, given the sums of squares `left` unexplained."""
+        free = np.maximum(1 - determined.sum(axis=1) / np.maximum(self._count - 1, 1), 0.1)
+        noise = left / np.maximum(self._weight, 1) / free
+        # A series that is new, or has shown no variation yet, is taken to be like the others.
+        varies = (noise > 1e-24) & (self._count >= _FEWEST_FOR_NOISE)
+        noise[~varies] = np.median(noise[varies]) if varies.any() else _UNKNOWN_NOISE
+        return np.clip(noise[:, None] / variance, *_PENALTY_RANGE)
+
+    def _cross_products(self, shared: Array, lanes: Array) -> _Sums:
+        """For (T, k) shared columns, and (T, r, l + 1) own columns and values."""
+        (length, count, width), k = lanes.shape, shared.shape[1]
+        own = np.zeros((count, k + 1, width))
+        own[:, :k] = (shared.T @ lanes.reshape(length, -1)).reshape(k, count, width).swapaxes(0, 1)
+        own[:, [*self._design.own_positions, k]] = lanes.transpose(1, 2, 0) @ lanes.swapaxes(0, 1)
+        return _Sums(shared.T @ shared, own)
+
+    def _systems(self, rows: list[int], penalty: Array, fold: int) -> Iterator[tuple[int, Array, Array]]:
+        """Each row, the lower Cholesky factor of its penalised normal equations, and their right side."""
+        positions = self._design.own_positions
+        for row in rows:
+            sums, place = self._sums[row]
+            matrix, own = sums[fold].shared.copy(), sums[fold].own[place, :-1]
+            if len(positions):
+                matrix[:, positions], matrix[positions] = own[:, :-1], own[:, :-1].T
+            matrix.flat[:: len(matrix) + 1] += penalty[row] + 1e-10 * np.abs(matrix.diagonal())
+            yield row, lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)[0], own[:, -1]
+
+
+def _pooled_variance(squares: Array, determined: Array, variance: Array, groups: Array) -> Array:
+    """New (n, k) prior variances, by MacKay's update: squared coefficients over how well they are determined.
+
+    Each coefficient's own estimate is pooled with its column's over all series, and with its group's.
+    So an event may matter to all series, a regressor to only a few, and one series may be very seasonal.
+    """
+    member = np.eye(groups.max() + 1)[groups]
+    square, evidence = squares.mean(axis=0), determined.mean(axis=0)
+    alone = (square + 0.05 * variance.mean(axis=0)) / (evidence + 0.05)
+    typical = np.exp(np.log(alone) @ member / member.sum(axis=0))[groups]
+    column = (square + _COLUMN_PRIOR * typical) / (evidence + _COLUMN_PRIOR)
+    series = ((squares / column) @ member + _SERIES_PRIOR) / (determined @ member + _SERIES_PRIOR)
+    return (squares + _OWN_PRIOR * column * series[:, groups]) / (determined + _OWN_PRIOR)

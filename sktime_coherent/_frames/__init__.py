@@ -1,0 +1,1 @@
+"""All that knows pandas: calendars, keys and regressors in, long frames out. Nothing here imports sktime."""

@@ -1,0 +1,89 @@
+"""From `y` and `X` on their calendar to each series' table of cycles."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sktime_coherent._core.experts.history import History, make_history
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.calendar import extend
+from sktime_coherent._frames.cycles import Cycles
+from sktime_coherent._frames.panel import Panel, describe, match_keys
+from sktime_coherent._frames.regressors import Regressors
+
+Column = tuple[Hashable, int | None]
+"""A column of `X`, and which of its categories to indicate, if it has any."""
+
+
+class Inputs:
+    """All series, with their regressors up to `leads` cycles ahead."""
+
+    def __init__(self, y: Panel, X: Regressors | None, cycles: Cycles, leads: int = 1) -> None:
+        self._y, self._X, self._cycles = y, X, cycles
+        self._calendar = extend(y.calendar, (leads + 1) * cycles.period)
+        numbers = cycles.number(self._calendar)
+        self._first = int(numbers.min()) // cycles.period
+        self._cells = numbers - self._first * cycles.period
+        self._elapsed = cycles.elapsed(y.calendar[-1:]) - self._first * cycles.period
+        self._n_cycles = self._elapsed // cycles.period + leads
+        if X is not None:
+            self._rows = match_keys(y.keys, X.keys)
+            self._columns = {
+                name: panel.on(self._calendar, np.nan).values for name, panel in X.columns.items()
+            }
+
+    def columns(self, series: int) -> list[Column]:
+        """The regressors of a series: all numbers, and the categories that its own past holds."""
+        if self._X is None or self._rows[series] < 0:
+            return []
+        columns: list[Column] = []
+        for name, values in self._columns.items():
+            if name in self._X.categories:
+                past = values[self._rows[series], self._start(series) : len(self._y.calendar)]
+                columns += [(name, int(code)) for code in np.unique(past[past >= 0])]
+            else:
+                columns.append((name, None))
+        return columns
+
+    def names(self, columns: list[Column]) -> list[str]:
+        """What an expert's `X` calls the `columns`."""
+        categories = self._X.categories if self._X else {}
+        return [str(name) if code is None else f"{name}={categories[name][code]}" for name, code in columns]
+
+    def history(self, series: int, columns: list[Column]) -> History:
+        """One series."""
+        values, table = self._y.values[series], self._cycles.table
+        if np.isnan(values).all():
+            raise ValueError(f"y has no value for {describe(self._y.keys, series)}.")
+        start = self._start(series)
+        X = np.empty((len(columns), self._n_cycles, self._cycles.period))
+        for x, (name, code) in zip(X, columns, strict=True):
+            column = self._columns[name][self._rows[series], start:]
+            column = column if code is None else np.where(np.isnan(column), np.nan, column == code)
+            x[:] = table(column, self._cells[start:], self._n_cycles)
+        cycles = table(values, self._cells[: len(values)], self._n_cycles)
+        return make_history(cycles, X, self._first, self._elapsed, self._cycles.daily)
+
+    def require(self, series: int, needed: Array) -> None:
+        """Refuse to go on if `X` has nothing at the `needed` positions of the calendar of `y`, continued.
+
+        Gaps in some of its columns are filled.
+        """
+        if self._X is None or self._rows[series] < 0:
+            return
+        row = self._rows[series]
+        if np.isnan([values[row, needed] for values in self._columns.values()]).all(axis=0).any():
+            columns = {name: _one_series(panel, row) for name, panel in self._X.columns.items()}
+            past, times = self._calendar[: needed[0]], self._calendar[needed]
+            replace(self._X, columns=columns).require(past, times, self._y.keys.iloc[[series]])
+
+    def _start(self, series: int) -> int:
+        """The first value. What comes before it is on the calendar only because of other series."""
+        return int(np.isnan(self._y.values[series]).argmin())
+
+
+def _one_series(panel: Panel, row: int) -> Panel:
+    keys: pd.DataFrame = panel.keys.iloc[[row]].reset_index(drop=True)
+    return Panel(keys, panel.calendar, panel.values[row : row + 1])

@@ -1,0 +1,215 @@
+"""Long frames of sales, stock-outs and covariates, read into arrays."""
+
+import hashlib
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from sktime_coherent._core.demand.bank import Days
+from sktime_coherent._core.demand.state import History
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.calendar import span
+from sktime_coherent._frames.panel import Panel, Rows, describe, match_keys, read_rows
+from sktime_coherent._frames.regressors import Regressors, read_regressors
+from sktime_coherent._frames.sales import RETURNS_IN_ANY_UPDATE, demand
+
+_REMEMBERED = 28
+"""Past periods of the covariates that tell whether a column has gaps."""
+
+
+class Columns(NamedTuple):
+    """What the columns of `X` mean."""
+
+    flag: Hashable | None
+    is_stock: bool
+    """Whether the column `flag` holds the stock, and not a flag."""
+    covariates: list[Hashable] | None
+    """None for all other columns."""
+
+
+class Entries(NamedTuple):
+    """What a frame adds to a history."""
+
+    past: Days | None
+    """The whole history up to its old end, if the frame changed it or brought new series."""
+    source: Array | None
+    """With `past`: each series' old row, or -1 if it is new or changed."""
+    new: Days | None
+    """The periods after the old end."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """The labels of a history's rows and periods, and what is known of the covariates to come."""
+
+    columns: Columns
+    keys: pd.DataFrame
+    calendar: pd.Index
+    regressors: Regressors | None
+
+    @classmethod
+    def open(cls, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, columns: Columns) -> tuple[Self, Days]:
+        """Read a first history, whose index gave `rows`."""
+        regressors = None
+        if X is not None:
+            names = columns.covariates
+            names = [name for name in X.columns.unique() if name != columns.flag] if names is None else names
+            _require_columns(X, names, "Name the known covariates with covariates=[...].")
+            regressors = read_regressors(X[names], rows.keys, rows.calendar) if names else None
+        elif columns.covariates:
+            raise ValueError(f"X is missing, but covariates={columns.covariates!r} names columns of it.")
+        ledger = cls(columns, rows.keys, rows.calendar, regressors)
+        sales = rows.panel(demand(rows, y.iloc[:, 0])).values
+        sold_out = ledger._flags(rows, y, X, rows.calendar, sales) == 1
+        return ledger._trimmed(), Days(sales, sold_out, ledger._covariates(rows.calendar))
+
+    def enter(
+        self, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, history: History, gap: float = 0.0
+    ) -> tuple[Self, Entries]:
+        """Read new or corrected rows. Periods between the history and them get the sales `gap`."""
+        values, end = demand(rows, y.iloc[:, 0], RETURNS_IN_ANY_UPDATE), self.calendar[-1]
+        first, last = rows.calendar[0], max(rows.calendar[-1], end)
+        n_old = len(span(self.calendar, max(first, self.calendar[0]), end)) if first <= end else 0
+        known = history.read(last=max(n_old, 1))
+        old_days = self.calendar[-known.sales.shape[1] :]
+        sales = rows.panel(values, 0.0, onto=Panel(self.keys, old_days, known.sales))
+        keys, window = sales.keys, sales.calendar
+        sales.values[:, (window > end) & (window < first)] = gap
+        source = np.arange(len(keys)) if keys is self.keys else match_keys(keys, self.keys)
+        calendar = span(self.calendar, min(first, self.calendar[0]), last)
+        ledger = replace(self.with_covariates(X, keys), keys=keys, calendar=calendar)
+        n_new = int(np.count_nonzero(window > end))
+        if n_new:
+            ledger.require(self.calendar, window[-n_new:], self.keys)
+
+        n_past = len(window) - n_new
+        before = _widened(known, source, n_past)
+        flags, covariates = ledger._flags(rows, y, X, window, sales.values), ledger._covariates(window)
+        if first > end:  # flags go with their sales: X alone does not rewrite the past
+            flags[:, :n_past] = covariates[:, :n_past] = np.nan
+        for given, kept in ((flags, before.sold_out), (covariates, before.covariates)):
+            np.copyto(given[:, :n_past], kept, where=np.isnan(given[:, :n_past]))
+        days = Days(sales.values, flags == 1, covariates)
+        new = Days(*(np.ascontiguousarray(field[:, n_past:]) for field in days)) if n_new else None
+
+        changed = source < 0
+        for now, then in zip(days, before, strict=True):
+            differs = (now[:, :n_past] != then) & ~(np.isnan(now[:, :n_past]) & np.isnan(then))
+            changed |= differs.reshape(len(keys), -1).any(axis=1)
+        if not changed.any() and calendar[0] == self.calendar[0]:
+            return ledger._trimmed(), Entries(None, None, new)
+        past = _widened(history.read(), source, len(calendar) - n_new)
+        past = past._replace(sales=past.sales.astype(days.sales.dtype, copy=False))
+        for whole, part in zip(past, days, strict=True):
+            whole[:, -n_past:] = part[:, :n_past]
+        return ledger._trimmed(), Entries(past, np.where(changed, -1, source), new)
+
+    def future(self, X: pd.DataFrame | None, times: pd.Index) -> Array:
+        """(series, times, covariates) after the history. No flag is read."""
+        ledger = self.with_covariates(X, self.keys)
+        ledger.require(self.calendar, times, self.keys)
+        return ledger._covariates(times)
+
+    def with_covariates(self, X: pd.DataFrame | None, keys: pd.DataFrame) -> Self:
+        """With the covariates in `X` laid over those that are known."""
+        if self.regressors is None or X is None or not any(name in X for name in self.regressors.columns):
+            return self
+        return replace(self, regressors=read_regressors(X, keys, self.calendar[-1:], self.regressors))
+
+    def require(self, past: pd.Index, times: pd.Index, keys: pd.DataFrame) -> None:
+        """Refuse to go on without the covariates at `times`."""
+        if self.regressors is not None:
+            try:
+                self.regressors.require(past[-_REMEMBERED:], times, keys)
+            except ValueError as error:
+                raise ValueError(f"{error} Or leave the column out with covariates=[...].") from None
+
+    def seeds(self, seed: int) -> Array:
+        """(series, 2) seeds that follow from `seed` and each series' own key."""
+        labels = (
+            zip(*(self.keys[name].tolist() for name in self.keys), strict=True) if self.keys.size else [()]
+        )
+        digests = b"".join(
+            hashlib.blake2b(repr([*map(str, key)]).encode(), digest_size=8).digest() for key in labels
+        )
+        return np.stack([np.full(len(self.keys), seed, np.uint64), np.frombuffer(digests, "<u8")], axis=1)
+
+    def _flags(
+        self, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, times: pd.Index, sales: Array
+    ) -> Array:
+        """(series, times): 1 where sold out, 0 where not, and NaN where `X` does not say."""
+        name, is_stock, _ = self.columns
+        if X is None or name is None:
+            return np.full(sales.shape, np.nan, np.float32)
+        _require_columns(X, [name], "Name its column of stock-outs, or pass stockout=None if there are none.")
+        same = X.index is y.index or (X.index.names == y.index.names and X.index.equals(y.index))
+        given = replace(rows, name="X") if same else read_rows(X.index, "X", like=rows.calendar)
+        for key in given.keys:
+            if key not in self.keys:
+                raise ValueError(f"X has the unknown level {key!r}. The keys of y are {list(self.keys)}.")
+        values = given.numbers(X[name])
+        wrong = (values != 0) & (values != 1) & ~np.isnan(values)
+        if not is_stock and wrong.any():
+            raise ValueError(
+                f"The column {name!r} of X must hold flags (True, False, 1 or 0), but is "
+                f"{values[wrong][0]:g} at {given.label(int(wrong.argmax()))}. If it is the stock, pass "
+                f"stock={name!r}."
+            )
+        if not same and (match_keys(rows.keys, given.keys) < 0).all():
+            raise ValueError(f"No series of X is a series of y: X begins with {describe(given.keys, 0)}.")
+        if not same and given.calendar[-1] < rows.calendar[0]:
+            raise ValueError(f"X ends at {given.calendar[-1]}, before y begins at {rows.calendar[0]}.")
+        table = _for_series(given.panel(values, np.nan), self.keys, times)
+        return np.where(np.isnan(table), np.nan, sales >= table * (1 - 1e-6)) if is_stock else table
+
+    def _covariates(self, times: pd.Index) -> Array:
+        """(series, times, covariates), with an indicator for each category."""
+        parts = [np.empty((len(self.keys), len(times), 0), np.float32)]
+        for name, panel in self.regressors.columns.items() if self.regressors else ():
+            values = _for_series(panel, self.keys, times)[..., None]
+            labels = self.regressors.categories.get(name)  # type: ignore[union-attr]
+            if labels is not None:
+                values = np.where(np.isnan(values), np.float32(np.nan), values == np.arange(len(labels)))
+            parts.append(values)
+        return np.concatenate(parts, axis=2, dtype=np.float32)
+
+    def _trimmed(self) -> Self:
+        """Without the covariates of the distant past, which the history holds."""
+        if self.regressors is None:
+            return self
+        since = self.calendar[-_REMEMBERED:][0]
+        recent = {
+            name: panel.on(span(self.calendar, since, max(panel.calendar[-1], since)), np.nan)
+            for name, panel in self.regressors.columns.items()
+        }
+        return replace(self, regressors=replace(self.regressors, columns=recent))
+
+
+def _require_columns(X: pd.DataFrame, names: list[Hashable], advice: str) -> None:
+    for name in names:
+        count = list(X.columns).count(name)
+        if count != 1:
+            problem = f"has the column {name!r} twice" if count else f"has no column {name!r}"
+            raise ValueError(f"X {problem}: its columns are {list(X.columns)}. {advice}")
+
+
+def _for_series(panel: Panel, keys: pd.DataFrame, times: pd.Index) -> Array:
+    """(series, times) values of a panel that may have fewer keys; NaN where it has none."""
+    values = panel.on(times, np.nan).values
+    if panel.keys is keys or panel.keys.equals(keys):
+        return values
+    found = match_keys(keys, panel.keys)
+    return np.where(found[:, None] >= 0, values[found], np.nan)
+
+
+def _widened(days: Days, source: Array, length: int) -> Days:
+    """A copy of the rows `source` of `days`, padded at the front to `length`. Row -1 has had no sale."""
+    fields = []
+    for field, fill in zip(days, (0, False, np.nan), strict=True):
+        wide = np.full((len(source), length, *field.shape[2:]), fill, field.dtype)
+        wide[source >= 0, length - field.shape[1] :] = field[source[source >= 0]]
+        fields.append(wide)
+    return Days(*fields)

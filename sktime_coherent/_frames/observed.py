@@ -1,0 +1,103 @@
+"""Observed values at any node of a hierarchy, matched to forecasts by label."""
+
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sktime_coherent._core.hierarchy.formula import Level, level_name, sort_levels
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.long import total_mask
+from sktime_coherent._frames.panel import Panel, Rows, match_keys, read_rows
+from sktime_coherent.hierarchy.aggregation import bottom_rows
+
+Frame: TypeAlias = pd.DataFrame | pd.Series
+
+
+class Observed:
+    """Observed values, from which those of any node can be had."""
+
+    def __init__(self, frame: Frame, name: str, like: pd.Index | None = None) -> None:
+        if not isinstance(frame, pd.DataFrame | pd.Series) or (frame.ndim == 2 and frame.shape[1] != 1):
+            raise ValueError(f"{name} must be a pandas Series, or a DataFrame with one column.")
+        self.rows = read_rows(frame.index, name, like)
+        self.values = self.rows.numbers(frame if frame.ndim == 1 else frame.iloc[:, 0])
+        bottom, mask = bottom_rows(self.rows)
+        self.bottom = bottom.panel(self.values[mask])
+        self.is_bottom = is_at(self.rows.keys, tuple(range(self.rows.keys.shape[1])))
+        self.totals, self.total_values = None, self.values[:0]
+        if bottom is not self.rows:
+            self.totals, mask = self.rows.select(~self.is_bottom)
+            self.total_values = self.values[mask]
+
+    def at(self, nodes: pd.DataFrame, level: Level) -> Panel:
+        """The values of the `nodes` of one level: their own rows where given, else sums of the bottom."""
+        sums = Panel(
+            nodes, self.bottom.calendar, membership(self.bottom.keys, nodes, level) @ self.bottom.values
+        )
+        if self.totals is None:
+            return sums
+        earlier = self._before_bottom(self.totals, nodes, level)
+        node = match_keys(self.totals.keys, nodes)[self.totals.series]
+        given = node >= 0
+        if earlier is not None or given.any():
+            sums = sums.on(self.rows.calendar, 0.0)
+            if earlier is not None:
+                sums.values[:, : earlier.shape[1]] = earlier
+            period = self.totals.period + self.rows.calendar.get_loc(self.totals.calendar[0])
+            sums.values[node[given], period[given]] = self.total_values[given]
+        return sums
+
+    def _before_bottom(self, totals: Rows, nodes: pd.DataFrame, level: Level) -> Array | None:
+        """The nodes' values before the bottom series begin, from the longest complete level below them."""
+        past = self.rows.calendar[: self.rows.calendar.get_loc(self.bottom.calendar[0])]
+        kept, candidates = set(nodes.columns[list(level)]), []
+        for finer in levels_in(totals.keys):
+            rows, mask = totals.select(is_at(totals.keys, finer))
+            keys = rows.keys.iloc[:, list(finer)]
+            if (
+                rows.calendar[0] in past
+                and kept <= set(keys)
+                and match_keys(self.bottom.keys, keys).min() >= 0
+            ):
+                candidates.append(rows.panel(self.total_values[mask]))
+        if not candidates:
+            return None
+        longest = min(candidates, key=lambda panel: panel.calendar[0])
+        return membership(longest.keys, nodes, level) @ longest.on(past, 0.0).values
+
+    def require_forecasts(self, is_forecast: Panel, levels: list[Level], totals: bool) -> None:
+        """Refuse a known value that lacks a forecast, for itself or for an aggregate above it."""
+        rows, available = self.rows, is_forecast.on(self.rows.calendar, False).values
+        known = ~np.isnan(self.values)
+        # Each entry: what to say, the forecast series that each series needs, and which series need one.
+        needs = [("", match_keys(rows.keys, is_forecast.keys), self.is_bottom | totals)]
+        for level in levels[:-1]:
+            nodes = np.flatnonzero(is_at(is_forecast.keys, level))
+            parent = match_keys(rows.keys, is_forecast.keys.iloc[nodes, list(level)])
+            above = f"the {level_name(level, list(is_forecast.keys))!r} aggregate of "
+            needs.append((above, np.append(nodes, -1)[parent], self.is_bottom))
+        for above, series, applies in needs:
+            node = series[rows.series]
+            missing = known & applies[rows.series] & ~((node >= 0) & available[node, rows.period])
+            if missing.any():
+                raise ValueError(f"y_pred has no forecast for {above}{rows.label(int(missing.argmax()))}.")
+
+
+def levels_in(keys: pd.DataFrame) -> list[Level]:
+    """The levels that `keys` hold, read from where they are ``"__total"``."""
+    patterns = set(map(tuple, total_mask(keys).tolist()))
+    return sort_levels([tuple(key for key, is_total in enumerate(row) if not is_total) for row in patterns])
+
+
+def is_at(keys: pd.DataFrame, level: Level) -> Array:
+    """Which rows of `keys` are nodes of `level`."""
+    return (total_mask(keys) != np.isin(np.arange(keys.shape[1]), level)).all(axis=1)
+
+
+def membership(bottom: pd.DataFrame, nodes: pd.DataFrame, level: Level) -> sparse.csr_array:
+    """(nodes, bottom series) ones where a series belongs to a node of `level`."""
+    node = match_keys(bottom, nodes.iloc[:, list(level)])
+    series = np.flatnonzero(node >= 0)
+    return sparse.csr_array((np.ones(len(series)), (node[series], series)), shape=(len(nodes), len(bottom)))

@@ -1,0 +1,296 @@
+"""The base class of our forecasters: sktime's private hooks, and every predict method from draws."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sktime.datatypes import convert_to
+from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
+
+from sktime_coherent._core.draws import summaries
+from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.calendar import covering, following, span
+from sktime_coherent._frames.long import long_index
+from sktime_coherent._frames.panel import read_times
+from sktime_coherent._sktime.estimator import Estimator
+
+MTYPES = ["pd.DataFrame", "pd-multiindex", "pd_multiindex_hier"]
+
+
+class SampleForecaster(Estimator, BaseForecaster):
+    """A forecaster whose predictions are all views of one set of joint draws.
+
+    sktime's own input checks take far longer than our models and refuse valid data, such as unsorted rows
+    or an `X` by time alone. So pandas input reaches `_fit`, `_update` and `_summarise` as plain data frames,
+    unchecked, to be read with `read_rows`. Other containers and several columns of `y` go sktime's way.
+
+    Subclasses have an ``n_samples`` attribute and implement `_fit`, `_learn`, `_output_keys` and
+    `_summarise`. `_learn` must replace attributes and not change them in place, so that a failed update
+    can be undone.
+    """
+
+    _tags: ClassVar[dict[str, Any]] = {
+        "authors": "sktime-coherent developers",
+        "maintainers": "sktime-coherent developers",
+        "y_inner_mtype": MTYPES,
+        "X_inner_mtype": MTYPES,
+        "requires-fh-in-fit": False,
+        "X-y-must-have-same-index": False,
+        "capability:insample": False,
+        "capability:pred_int": True,
+        "capability:pred_int:insample": False,
+        "capability:missing_values": True,
+        "capability:update": True,
+        "capability:random_state": True,
+        "property:randomness": "derandomized",
+    }
+    _config: ClassVar[dict[str, Any]] = {"max_gb": 4.0}
+    _config_doc: ClassVar[dict[str, str]] = {
+        "max_gb": """
+        max_gb : float, default=4.0
+            The size in GB above which a prediction is refused before it is computed.
+        """
+    }
+    _absent: ClassVar[float] = 0.0
+    """What a row that is absent from `y` stands for."""
+
+    n_samples: int
+    _cutoff: pd.Index
+    _fh: ForecastingHorizon | None
+    _y_metadata: dict[str, Any]
+
+    def predict(self, fh: Any = None, X: Any = None) -> Any:
+        """Forecast the mean.
+
+        Parameters
+        ----------
+        fh : int, list or ForecastingHorizon, optional
+            The steps or times to forecast, if not given before.
+        X : pandas.DataFrame, optional
+            The regressors at those times.
+
+        Returns
+        -------
+        pandas.DataFrame or pandas.Series, like `y`
+        """
+        self.check_is_fitted()
+        if self._is_vectorized or not self._y_metadata.get("as_given"):
+            return super().predict(fh=fh, X=X)
+        forecast = self._predict(self._check_fh(fh), self._check_X(X)[0])
+        return self._like_y(forecast)
+
+    def predict_samples(self, fh: Any = None, X: Any = None) -> pd.DataFrame:
+        """The joint draws behind every other prediction.
+
+        Parameters
+        ----------
+        fh : int, list or ForecastingHorizon, optional
+            The steps or times to forecast, if not given before.
+        X : pandas.DataFrame, optional
+            The regressors at those times.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Like the result of `predict`, under a first index level ``"sample"``. Each sample is one
+            scenario for all series and times, so sums over either are draws of those sums.
+        """
+        self.check_is_fitted()
+        fh = self._check_fh(fh, pred_int=True)
+        if self._is_vectorized:
+            return pd.concat([model.predict_samples(fh, X) for model in self.forecasters_.iloc[0]], axis=1)
+        steps = self._steps(fh)
+        self._check_size(len(steps), self.n_samples, copies=3)
+        draws = self._summarise(steps, self._check_X(X)[0], summaries.all_draws(self.n_samples))
+        return self._sample_frame(draws, steps)
+
+    def update_predict_single(
+        self, y: Any = None, fh: Any = None, X: Any = None, update_params: bool = True
+    ) -> Any:
+        """`update`, then `predict`. `X` covers both the new and the future times."""
+        return self.update(y, X=X, update_params=update_params).predict(fh=fh, X=X)
+
+    def fit_predict(self, y: Any, X: Any = None, fh: Any = None, X_pred: Any = None) -> Any:
+        """`fit`, then `predict` with `X_pred`, or else with `X`."""
+        return self.fit(y, X=X, fh=fh).predict(X=X if X_pred is None else X_pred)
+
+    def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
+        """Take in new or corrected rows. `self.cutoff` has already moved."""
+        raise NotImplementedError
+
+    def _output_keys(self) -> pd.DataFrame:
+        """The keys of the series that are returned, in order."""
+        raise NotImplementedError
+
+    def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
+        """(series, steps, summary.width) for `steps` after the cutoff, which ascend from at least 1."""
+        raise NotImplementedError
+
+    def _fit_part(self, y: pd.DataFrame, cutoff: pd.Index, fh: Any, fit: Callable[[], object]) -> Self:
+        """Do `fit` in place of `_fit`, for a table that `y` is only a part of and that ends at `cutoff`."""
+        self._check_X_y(y=y)
+        self._cutoff, self._is_vectorized = cutoff.rename(y.index.names[-1]), False
+        self._check_fh(fh)
+        fit()
+        self._state = "fitted"
+        return self
+
+    def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
+        return self._table(fh, X, summaries.MEAN, self._get_varnames())
+
+    def _predict_quantiles(
+        self, fh: ForecastingHorizon, X: pd.DataFrame | None, alpha: list[float]
+    ) -> pd.DataFrame:
+        columns = self._get_columns("predict_quantiles", alpha=alpha)
+        return self._table(fh, X, summaries.quantiles(alpha), columns)
+
+    def _predict_interval(
+        self, fh: ForecastingHorizon, X: pd.DataFrame | None, coverage: list[float]
+    ) -> pd.DataFrame:
+        alpha = [0.5 + side * share / 2 for share in coverage for side in (-1, 1)]
+        columns = self._get_columns("predict_interval", coverage=coverage)
+        return self._predict_quantiles(fh, X, alpha).set_axis(columns, axis=1)
+
+    def _predict_var(
+        self, fh: ForecastingHorizon, X: pd.DataFrame | None = None, cov: bool = False
+    ) -> pd.DataFrame:
+        if not cov:
+            return self._table(fh, X, summaries.VARIANCE, self._get_varnames())
+        steps, draws = self._all_draws(fh, X)
+        draws -= draws.mean(axis=-1, keepdims=True)
+        covariance = draws @ draws.swapaxes(1, 2) / self.n_samples
+        return pd.DataFrame(covariance.reshape(-1, len(steps)), self._index(steps), self._times(steps))
+
+    def _predict_proba(self, fh: ForecastingHorizon, X: pd.DataFrame | None, marginal: bool = True) -> Any:
+        from sktime_coherent._sktime.distribution import SampleDistribution  # skpro is slow to import
+
+        steps, draws = self._all_draws(fh, X)
+        columns = pd.Index(self._get_varnames())
+        return SampleDistribution(draws.reshape(-1, 1, self.n_samples), self._index(steps), columns)
+
+    def _update(self, y: pd.DataFrame, X: pd.DataFrame | None = None, update_params: bool = True) -> Self:
+        before = dict(vars(self))
+        try:
+            end = read_times(y.index, like=self._cutoff)[0][-1:]
+            if end[0] > self._cutoff[0]:
+                self._cutoff = end.rename(self._cutoff.name)
+            self._learn(y, X, update_params)
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+        return self
+
+    def _all_draws(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> tuple[Array, Array]:
+        steps = self._steps(fh)
+        self._check_size(len(steps), self.n_samples)
+        return steps, self._summarise(steps, X, summaries.all_draws(self.n_samples))
+
+    def _table(
+        self, fh: ForecastingHorizon, X: pd.DataFrame | None, summary: Summary, columns: Sequence[Any]
+    ) -> pd.DataFrame:
+        steps = self._steps(fh)
+        self._check_size(len(steps), summary.width)
+        values = self._summarise(steps, X, summary).reshape(-1, summary.width)
+        return pd.DataFrame(values, self._index(steps), columns, copy=False)
+
+    def _sample_frame(self, draws: Array, steps: Array) -> pd.DataFrame:
+        """(series, steps, samples) draws as a long frame."""
+        keys, n_samples = self._output_keys(), draws.shape[-1]
+        index = long_index(keys, self._times(steps), self._y_metadata["index_names"], n_samples)
+        cells = draws.reshape(-1, n_samples)
+        by_sample = np.empty(cells.shape[::-1])
+        for start in range(0, len(cells), 128):  # in strips that stay in the cache
+            by_sample[:, start : start + 128] = cells[start : start + 128].T
+        return pd.DataFrame(by_sample.reshape(-1, 1), index, self._get_varnames(), copy=False)
+
+    def _like_y(self, forecast: pd.DataFrame) -> pd.DataFrame | pd.Series:
+        names = self._y_metadata.get("series_name")
+        return forecast if names is None else forecast.iloc[:, 0].rename(names[0])
+
+    def _check_size(self, n_steps: int, width: int, copies: int = 1) -> None:
+        n_series, limit = len(self._output_keys()), self.get_config()["max_gb"]
+        size = 8e-9 * n_series * n_steps * width * copies
+        if size > limit:
+            raise ValueError(
+                f"{n_series:,} series x {n_steps:,} steps x {width:,} values need about {size:,.1f} GB of "
+                f"memory, and the limit is {limit:g} GB. Use predict_quantiles, which never holds all "
+                "draws, ask for fewer steps or values, or raise the limit with set_config(max_gb=...)."
+            )
+
+    def _steps(self, fh: ForecastingHorizon) -> Array:
+        values = fh.to_pandas()
+        if isinstance(values, pd.TimedeltaIndex):
+            values = self._cutoff[0] + values if isinstance(self._cutoff, pd.DatetimeIndex) else None
+        if values is None or (fh.is_relative and values.dtype.kind in "iu"):
+            return np.asarray(fh.to_relative(self._cutoff), np.int64)
+        stretch, positions = covering(self._cutoff, values, "fh")
+        return np.asarray(positions + len(span(stretch, self._cutoff[0], stretch[0])) - 1, np.int64)
+
+    def _times(self, steps: Array) -> pd.Index:
+        times = following(self._cutoff, int(steps[-1]))
+        return times[steps[0] - 1 :] if steps[-1] - steps[0] < len(steps) else times[steps - 1]
+
+    def _index(self, steps: Array) -> pd.Index:
+        return long_index(self._output_keys(), self._times(steps), self._y_metadata["index_names"])
+
+    # sktime's private hooks. Each has a test in tests/adapter/test_forecaster.py.
+
+    def _check_X_y(self, X: Any = None, y: Any = None, **kwargs: Any) -> tuple[Any, Any, Any, Any]:
+        frames = [part for part in (X, y) if part is not None]
+        several_columns = (y is not None and np.shape(y)[1:2] > (1,)) if _all_pandas(frames) else False
+        has_one_model = self.is_fitted and not self._is_vectorized
+        if has_one_model and y is not None and not _all_pandas([y]):
+            y = convert_to(y, MTYPES)  # here, because sktime's check would overwrite what fit noted of y
+        if has_one_model and y is not None and np.shape(y)[1:2] > (1,):
+            raise ValueError(f"y has the columns {list(y)}, but had only {self._get_varnames()[0]!r} in fit.")
+        if has_one_model and X is not None and not _all_pandas([X]):
+            X = convert_to(X, MTYPES)
+        if not has_one_model and (several_columns or not _all_pandas(frames) or self.is_fitted):
+            X, y, X_schema, y_schema = super()._check_X_y(X=X, y=y, **kwargs)
+            if y is not None:
+                self._y_metadata["index_names"] = list(y.index.names)
+            return X, y, X_schema, y_schema
+        if y is not None and not self.is_fitted:
+            mtype = "pd.Series" if y.ndim == y.index.nlevels == 1 else MTYPES[min(y.index.nlevels, 3) - 1]
+            self._y_mtype_last_seen = mtype
+            self._y_metadata = {
+                "as_given": True,
+                "mtype": mtype,
+                "feature_names": list(pd.DataFrame(y[:0]).columns),
+                "series_name": [y.name] if y.ndim == 1 else None,
+                "index_names": list(y.index.names),
+            }
+        X, y = (part.to_frame() if isinstance(part, pd.Series) else part for part in (X, y))
+        return X, y, None, None
+
+    def _check_fh(self, fh: Any, pred_int: bool = False) -> Any:
+        horizon = self._fh if fh is None else fh
+        times = horizon.to_pandas() if isinstance(horizon, ForecastingHorizon) else horizon
+        if getattr(times, "tz", None) is None or not isinstance(times, pd.Index):
+            return super()._check_fh(fh, pred_int=pred_int)
+        # sktime counts steps on the wall clock, and so takes a repeated hour for a duplicate.
+        horizon = ForecastingHorizon(times, is_relative=False)
+        if self._steps(horizon)[0] < 1:
+            raise NotImplementedError(
+                f"{type(self).__name__} can not perform in-sample prediction: {times[0]}."
+            )
+        self._fh = horizon
+        return horizon
+
+    def _set_cutoff_from_y(self, y: pd.DataFrame) -> None:
+        if not self.is_fitted:
+            self._cutoff = read_times(y.index)[0][-1:].rename(y.index.names[-1])
+        elif self._is_vectorized:
+            super()._set_cutoff_from_y(y)
+
+
+def _all_pandas(parts: list[Any]) -> bool:
+    """Whether all are series or data frames, other than sktime's frames with a series in each cell."""
+    return all(
+        isinstance(part, pd.Series)
+        or (isinstance(part, pd.DataFrame) and not (part.size and isinstance(part.iat[0, 0], pd.Series)))
+        for part in parts
+    )

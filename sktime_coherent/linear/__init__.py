@@ -1,1 +1,0 @@
-"""Covariance shrinkage and least-squares reconciliation."""
