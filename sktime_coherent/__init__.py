@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sktime_coherent._frames.long import from_table
+    from sktime_coherent._frames.table import from_table
     from sktime_coherent.hierarchy import aggregate, summing_matrix
     from sktime_coherent.newsvendor.forecaster import ICGPSNewsvendor
     from sktime_coherent.newsvendor.imputer import CensoredDemandImputer
@@ -34,7 +34,7 @@ _MODULES = {
     "ICGPSNewsvendor": "newsvendor.forecaster",
     "TemporalCoherentCombiner": "temporal.forecaster",
     "aggregate": "hierarchy",
-    "from_table": "_frames.long",
+    "from_table": "_frames.table",
     "summing_matrix": "hierarchy",
 }
 

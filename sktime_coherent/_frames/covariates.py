@@ -8,11 +8,11 @@ from scipy import sparse
 
 from sktime_coherent._core.items.data import Covariates
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.panel import match_keys
-from sktime_coherent._frames.regressors import Regressors
+from sktime_coherent._frames.keys import match_keys
+from sktime_coherent._frames.regressors import Regressors, encode
 
-CovariateSpec = tuple[Hashable, str | int]
-"""A column of X, and what is taken of it: "log", "value", or the indicator of the category with that code."""
+CovariateSpec = tuple[Hashable, str | int | None]
+"""A column of X, and what is taken of it: "log", its value for None, or the indicator of the category with that code."""
 
 
 def choose_covariates(regressors: Regressors | None, calendar: pd.Index) -> list[CovariateSpec]:
@@ -25,9 +25,9 @@ def choose_covariates(regressors: Regressors | None, calendar: pd.Index) -> list
         if len(values) == 1:
             continue
         if name in regressors.categories:
-            specs += [(name, code) for code in range(len(regressors.categories[name]))]
+            specs += regressors.terms(name)
         else:
-            specs.append((name, "value" if (values <= 0).any() else "log"))
+            specs.append((name, None if (values <= 0).any() else "log"))
     return specs
 
 
@@ -48,8 +48,7 @@ def gather_covariates(
     for out, (name, form) in zip(values, specs, strict=True):
         column = regressors.columns[name].on(calendar, np.nan).values
         known = ~np.isnan(column)
-        if form != "value":
-            column = np.log(np.maximum(column, 1e-30)) if form == "log" else column == form
+        column = np.log(np.maximum(column, 1e-30)) if form == "log" else encode(column, form)  # type: ignore[arg-type]
         column = np.where(known, column, 0.0)
         seen = known[:, :past].sum(axis=1, keepdims=True)
         usual = column[:, :past].sum(axis=1, keepdims=True, dtype=float) / np.maximum(seen, 1)

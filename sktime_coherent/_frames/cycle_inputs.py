@@ -1,6 +1,5 @@
 """From `y` and `X` on their calendar to each series' table of cycles."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +9,9 @@ from sktime_coherent._core.experts.history import History, make_history
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import extend
 from sktime_coherent._frames.cycles import Cycles
-from sktime_coherent._frames.panel import Panel, describe, match_keys
-from sktime_coherent._frames.regressors import Regressors
-
-Column = tuple[Hashable, int | None]
-"""A column of `X`, and which of its categories to indicate, if it has any."""
+from sktime_coherent._frames.keys import match_keys, series_label
+from sktime_coherent._frames.panel import Panel
+from sktime_coherent._frames.regressors import Regressors, Term, encode
 
 
 class Inputs:
@@ -34,11 +31,11 @@ class Inputs:
                 name: panel.on(self._calendar, np.nan).values for name, panel in X.columns.items()
             }
 
-    def columns(self, series: int) -> list[Column]:
+    def columns(self, series: int) -> list[Term]:
         """The regressors of a series: all numbers, and the categories that its own past holds."""
         if self._X is None or self._rows[series] < 0:
             return []
-        columns: list[Column] = []
+        columns: list[Term] = []
         for name, values in self._columns.items():
             if name in self._X.categories:
                 past = values[self._rows[series], self._start(series) : len(self._y.calendar)]
@@ -47,21 +44,19 @@ class Inputs:
                 columns.append((name, None))
         return columns
 
-    def names(self, columns: list[Column]) -> list[str]:
+    def names(self, columns: list[Term]) -> list[str]:
         """What an expert's `X` calls the `columns`."""
-        categories = self._X.categories if self._X else {}
-        return [str(name) if code is None else f"{name}={categories[name][code]}" for name, code in columns]
+        return [self._X.term_name(term) for term in columns] if self._X else []
 
-    def history(self, series: int, columns: list[Column]) -> History:
+    def history(self, series: int, columns: list[Term]) -> History:
         """One series."""
         values, table = self._y.values[series], self._cycles.table
         if np.isnan(values).all():
-            raise ValueError(f"y has no value for {describe(self._y.keys, series)}.")
+            raise ValueError(f"y has no value for {series_label(self._y.keys, series)}.")
         start = self._start(series)
         X = np.empty((len(columns), self._n_cycles, self._cycles.period))
         for x, (name, code) in zip(X, columns, strict=True):
-            column = self._columns[name][self._rows[series], start:]
-            column = column if code is None else np.where(np.isnan(column), np.nan, column == code)
+            column = encode(self._columns[name][self._rows[series], start:], code)
             x[:] = table(column, self._cells[start:], self._n_cycles)
         cycles = table(values, self._cells[: len(values)], self._n_cycles)
         return make_history(cycles, X, self._first, self._elapsed, self._cycles.daily)

@@ -12,8 +12,9 @@ from sktime_coherent._core.demand.bank import Days
 from sktime_coherent._core.demand.state import History
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
-from sktime_coherent._frames.panel import Panel, Rows, describe, match_keys, read_rows
-from sktime_coherent._frames.regressors import Regressors, read_regressors
+from sktime_coherent._frames.keys import match_keys, series_label
+from sktime_coherent._frames.panel import Panel, Rows, read_rows
+from sktime_coherent._frames.regressors import Regressors, encode, read_regressors
 from sktime_coherent._frames.sales import RETURNS_IN_ANY_UPDATE, demand
 
 _REMEMBERED = 28
@@ -159,7 +160,7 @@ class Ledger:
                 f"stock={name!r}."
             )
         if not same and (match_keys(rows.keys, given.keys) < 0).all():
-            raise ValueError(f"No series of X is a series of y: X begins with {describe(given.keys, 0)}.")
+            raise ValueError(f"No series of X is a series of y: X begins with {series_label(given.keys, 0)}.")
         if not same and given.calendar[-1] < rows.calendar[0]:
             raise ValueError(f"X ends at {given.calendar[-1]}, before y begins at {rows.calendar[0]}.")
         table = _for_series(given.panel(values, np.nan), self.keys, times)
@@ -168,12 +169,10 @@ class Ledger:
     def _covariates(self, times: pd.Index) -> Array:
         """(series, times, covariates), with an indicator for each category."""
         parts = [np.empty((len(self.keys), len(times), 0), np.float32)]
-        for name, panel in self.regressors.columns.items() if self.regressors else ():
-            values = _for_series(panel, self.keys, times)[..., None]
-            labels = self.regressors.categories.get(name)  # type: ignore[union-attr]
-            if labels is not None:
-                values = np.where(np.isnan(values), np.float32(np.nan), values == np.arange(len(labels)))
-            parts.append(values)
+        if self.regressors is not None:
+            for name, panel in self.regressors.columns.items():
+                values = _for_series(panel, self.keys, times)[..., None]
+                parts += [encode(values, code) for _, code in self.regressors.terms(name)]
         return np.concatenate(parts, axis=2, dtype=np.float32)
 
     def _trimmed(self) -> Self:

@@ -9,13 +9,21 @@ import pandas as pd
 
 from sktime_coherent._core.hierarchy.formula import Level, sort_levels
 from sktime_coherent._core.hierarchy.structure import Hierarchy
-from sktime_coherent._core.hierarchy.sums import first_sale, lengthen, like_for_like, sum_known
+from sktime_coherent._core.hierarchy.sums import lengthen, like_for_like, sum_known
 from sktime_coherent._core.items.store import Store
+from sktime_coherent._core.series.availability import first_sale
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.selection import distinct
 from sktime_coherent._frames.calendar import as_dates, span
-from sktime_coherent._frames.long import node_keys, sort_order, total_mask
-from sktime_coherent._frames.panel import Panel, code_keys, describe, match_keys
+from sktime_coherent._frames.keys import (
+    code_keys,
+    match_keys,
+    node_keys,
+    series_label,
+    sort_order,
+    total_mask,
+)
+from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.sales import Sales
 
 
@@ -37,7 +45,7 @@ class Nodes:
             levels = sort_levels(self._total_levels)
             found = match_keys(self._total_keys, self.keys(levels))
             if found.min() < 0:
-                orphan = describe(self._total_keys, int(found.argmin()))
+                orphan = series_label(self._total_keys, int(found.argmin()))
                 raise ValueError(f"y has the total {orphan}, but no series below it.")
             self._total_nodes = np.concatenate([self.structure.nodes[level] for level in levels])[found]
 

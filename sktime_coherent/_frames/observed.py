@@ -4,13 +4,11 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from sktime_coherent._core.hierarchy.formula import Level, level_name, sort_levels
+from sktime_coherent._core.hierarchy.formula import Level, level_name
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.long import total_mask
-from sktime_coherent._frames.panel import Panel, Rows, match_keys, read_rows
-from sktime_coherent.hierarchy.aggregation import bottom_rows
+from sktime_coherent._frames.keys import is_at, levels_in, match_keys, membership
+from sktime_coherent._frames.panel import Panel, Rows, bottom_rows, read_rows
 
 Frame: TypeAlias = pd.DataFrame | pd.Series
 
@@ -33,9 +31,7 @@ class Observed:
 
     def at(self, nodes: pd.DataFrame, level: Level) -> Panel:
         """The values of the `nodes` of one level: their own rows where given, else sums of the bottom."""
-        sums = Panel(
-            nodes, self.bottom.calendar, membership(self.bottom.keys, nodes, level) @ self.bottom.values
-        )
+        sums = Panel(nodes, self.bottom.calendar, membership(self.bottom.keys, nodes) @ self.bottom.values)
         if self.totals is None:
             return sums
         earlier = self._before_bottom(self.totals, nodes, level)
@@ -65,7 +61,7 @@ class Observed:
         if not candidates:
             return None
         longest = min(candidates, key=lambda panel: panel.calendar[0])
-        return membership(longest.keys, nodes, level) @ longest.on(past, 0.0).values
+        return membership(longest.keys, nodes) @ longest.on(past, 0.0).values
 
     def require_forecasts(self, is_forecast: Panel, levels: list[Level], totals: bool) -> None:
         """Refuse a known value that lacks a forecast, for itself or for an aggregate above it."""
@@ -83,21 +79,3 @@ class Observed:
             missing = known & applies[rows.series] & ~((node >= 0) & available[node, rows.period])
             if missing.any():
                 raise ValueError(f"y_pred has no forecast for {above}{rows.label(int(missing.argmax()))}.")
-
-
-def levels_in(keys: pd.DataFrame) -> list[Level]:
-    """The levels that `keys` hold, read from where they are ``"__total"``."""
-    patterns = set(map(tuple, total_mask(keys).tolist()))
-    return sort_levels([tuple(key for key, is_total in enumerate(row) if not is_total) for row in patterns])
-
-
-def is_at(keys: pd.DataFrame, level: Level) -> Array:
-    """Which rows of `keys` are nodes of `level`."""
-    return (total_mask(keys) != np.isin(np.arange(keys.shape[1]), level)).all(axis=1)
-
-
-def membership(bottom: pd.DataFrame, nodes: pd.DataFrame, level: Level) -> sparse.csr_array:
-    """(nodes, bottom series) ones where a series belongs to a node of `level`."""
-    node = match_keys(bottom, nodes.iloc[:, list(level)])
-    series = np.flatnonzero(node >= 0)
-    return sparse.csr_array((np.ones(len(series)), (node[series], series)), shape=(len(nodes), len(bottom)))

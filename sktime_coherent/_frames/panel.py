@@ -8,8 +8,8 @@ import pandas as pd
 
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import as_stamps, covering, infer_calendar, span
+from sktime_coherent._frames.keys import bottom_mask, read_keys, series_label, unite_keys
 
-TOTAL = "__total"
 MAX_CELLS = 4_000_000_000
 
 
@@ -49,7 +49,7 @@ class Rows:
 
     def label(self, row: int) -> str:
         """The key and time of a row, for messages."""
-        return describe(self.keys, self.series[row], self.calendar[self.period[row]])
+        return series_label(self.keys, self.series[row], self.calendar[self.period[row]])
 
     def numbers(self, column: pd.Series) -> Array:
         """A column as floats, refusing text and infinities. Missing values become NaN."""
@@ -83,7 +83,7 @@ class Rows:
             ends = [onto.calendar[0], onto.calendar[-1], calendar[0], calendar[-1]]
             calendar = span(onto.calendar, min(ends), max(ends))
             period = period + calendar.get_loc(self.calendar[0])
-            keys, old, new = _union(onto.keys, keys, self.name)
+            keys, old, new = unite_keys(onto.keys, keys, self.name)
             series = new[series]
             dense = np.full(_checked_shape(keys, calendar), fill, np.result_type(values, onto.values))
             first = calendar.get_loc(onto.calendar[0])
@@ -151,87 +151,12 @@ def read_times(index: pd.Index, name: str = "y", like: pd.Index | None = None) -
     return calendar, positions[codes]
 
 
-def describe(keys: pd.DataFrame, series: int, time: object = None) -> str:
-    """A series, or one of its times, for messages."""
-    parts = [f"{name}={keys[name].iloc[series : series + 1].tolist()[0]!r}" for name in keys]
-    return ", ".join(parts if time is None else [*parts, str(time)]) or "the series"
-
-
-def code_keys(keys: pd.DataFrame) -> tuple[Array, list[pd.Index]]:
-    """(series, keys) integer codes that sort as the keys do, and each key's sorted values."""
-    coded = [pd.factorize(keys[name], sort=True) for name in keys]
-    codes = np.array([code for code, _ in coded], np.int64).reshape(len(coded), len(keys)).T
-    return codes, [values for _, values in coded]
-
-
-def match_keys(wanted: pd.DataFrame, available: pd.DataFrame) -> Array:
-    """For each row of `wanted`, the row of `available` that agrees on all of its columns, or -1."""
-    if available.shape[1] == 0:
-        return np.zeros(len(wanted), np.int64)
-    both = group_keys(pd.concat([available, wanted[list(available)]], ignore_index=True))[1]
-    return pd.Index(both[: len(available)]).get_indexer(both[len(available) :])
-
-
-def read_keys(index: pd.Index, name: str) -> tuple[pd.DataFrame, Array]:
-    """The distinct keys of a long frame, sorted, and each row's position among them."""
-    if index.nlevels == 1:
-        return pd.DataFrame(index=range(1)), np.zeros(len(index), np.int32)
-    # Frames are mostly in runs of one series, so only the first row of each run is looked up.
-    changes = np.zeros(len(index), bool)
-    changes[0] = True
-    for codes in index.codes[:-1]:
-        changes[1:] |= codes[1:] != codes[:-1]
-    heads = np.flatnonzero(changes)
-    run_codes = [codes[heads] for codes in index.codes[:-1]]
-    for codes in run_codes:
-        if codes.min() < 0:
-            raise ValueError(f"{name} has a missing key, at {index[heads[codes.argmin()]]}.")
-    one_run, run_series = _distinct(run_codes, len(heads))
-    names = [f"level_{i}" if key is None else key for i, key in enumerate(index.names[:-1])]
-    if len(set(names)) < len(names):
-        raise ValueError(f"The index levels of {name} need distinct names, but are {names}.")
-    columns = {
-        key: pd.Index(level.tolist(), tupleize_cols=False).take(codes[one_run])
-        for key, level, codes in zip(names, index.levels, run_codes, strict=False)
-    }
-    keys, order = group_keys(pd.DataFrame(columns))
-    return keys, np.repeat(order.astype(np.int32)[run_series], np.diff(heads, append=len(index)))
-
-
-def _distinct(codes: list[Array], n: int) -> tuple[Array, Array]:
-    """Number the distinct rows of non-negative `codes` in sorted order; also give one row of each."""
-    number, size = np.zeros(n, np.int64), 1
-    for code in codes:
-        width = int(code.max()) + 1
-        if size * width >= 2**62:
-            number, size = pd.factorize(number, sort=True)[0], n
-        number, size = number * width + code, size * width
-    number, distinct = pd.factorize(number, sort=True)
-    example = np.empty(len(distinct), np.int64)
-    example[number] = np.arange(n)
-    return example, number
-
-
-def group_keys(keys: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
-    """The distinct rows of `keys`, sorted, and where each row went."""
-    example, number = _distinct(list(code_keys(keys)[0].T), len(keys))
-    return keys.iloc[example].reset_index(drop=True), number
-
-
-def _union(old: pd.DataFrame, new: pd.DataFrame, name: str) -> tuple[pd.DataFrame, Array, Array]:
-    if set(old) != set(new):
-        raise ValueError(f"{name} has the keys {list(new)}, but had {list(old)} in fit.")
-    if old.equals(new):
-        return old, np.arange(len(old)), np.arange(len(old))
-    for key in old:
-        kinds = [{isinstance(v, str) for v in set(part[key].unique()) - {TOTAL}} for part in (old, new)]
-        if all(kinds) and not kinds[0] & kinds[1]:
-            raise ValueError(
-                f"The key {key!r} of {name} holds values such as {new[key].tolist()[0]!r}, but held "
-                f"{old[key].tolist()[0]!r} in fit. Give it the same type."
-            )
-    keys, number = group_keys(pd.concat([old, new], ignore_index=True))
-    return keys, number[: len(old)], number[len(old) :]
+def bottom_rows(rows: Rows) -> tuple[Rows, Array | slice]:
+    """The rows without ``"__total"``, and which of the frame's they are."""
+    is_bottom = bottom_mask(rows.keys)
+    if not is_bottom.any():
+        raise ValueError(f"Every row of {rows.name} holds '__total'. The bottom series are needed too.")
+    return (rows, slice(None)) if is_bottom.all() else rows.select(is_bottom)
 
 
 def _checked_shape(keys: pd.DataFrame, calendar: pd.Index) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.panel import describe, match_keys
+from sktime_coherent._frames.keys import match_keys, series_label
 
 
 def per_series(name: str, value: Any, keys: pd.DataFrame, allow_limits: bool = False) -> Array:
@@ -29,7 +29,7 @@ def per_series(name: str, value: Any, keys: pd.DataFrame, allow_limits: bool = F
             )
         found = match_keys(keys, labels.astype(object))
         if (found < 0).any():
-            raise ValueError(f"{name} has no value for {describe(keys, int(found.argmin()))}.")
+            raise ValueError(f"{name} has no value for {series_label(keys, int(found.argmin()))}.")
         values = value.to_numpy(float, na_value=np.nan)[found]
     elif isinstance(value, Real):
         values = np.full(len(keys), float(value))
@@ -41,5 +41,5 @@ def per_series(name: str, value: Any, keys: pd.DataFrame, allow_limits: bool = F
     if not valid.all():
         row = int(valid.argmin())
         allowed = "at least 0" if allow_limits else "positive and finite"
-        raise ValueError(f"{name} must be {allowed}, but is {values[row]:g} for {describe(keys, row)}.")
+        raise ValueError(f"{name} must be {allowed}, but is {values[row]:g} for {series_label(keys, row)}.")
     return values

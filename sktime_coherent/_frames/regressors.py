@@ -7,11 +7,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from sktime_coherent._core.hierarchy.structure import group_sums
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.long import bottom_mask
-from sktime_coherent._frames.panel import Panel, Rows, describe, match_keys, read_rows
+from sktime_coherent._frames.keys import bottom_mask, match_keys, series_label
+from sktime_coherent._frames.panel import Panel, Rows, read_rows
 
 MAX_CATEGORIES = 200
+
+Term = tuple[Hashable, int | None]
+"""A column of `X`, and which of its categories to indicate, if it has any."""
+
+
+def encode(values: Array, category: int | None) -> Array:
+    """A term's numbers from its column's `values`: those, or one `category`'s indicator. NaN stays NaN."""
+    return values if category is None else np.where(np.isnan(values), values, values == category)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +38,16 @@ class Regressors:
         """The keys of the series of `X`."""
         return next(iter(self.columns.values())).keys
 
+    def terms(self, name: Hashable) -> list[Term]:
+        """The numeric terms of a column."""
+        codes = range(len(self.categories[name])) if name in self.categories else [None]
+        return [(name, code) for code in codes]
+
+    def term_name(self, term: Term) -> str:
+        """The column's name, or such as ``"event=Easter"``."""
+        name, code = term
+        return str(name) if code is None else f"{name}={self.categories[name][code]}"
+
     def require(self, past: pd.Index, times: pd.Index, series: pd.DataFrame) -> None:
         """Refuse to go on if `X` is missing for the `series` at the `times` that follow `past`.
 
@@ -45,7 +64,7 @@ class Regressors:
                 row, period = np.argwhere(missing)[0]
                 raise ValueError(
                     f"X is missing: the model was fitted with the column {name!r}, and has no value of it "
-                    f"for {describe(self.keys, needed[row], times[period])}. Pass X for all such times."
+                    f"for {series_label(self.keys, needed[row], times[period])}. Pass X for all such times."
                 )
 
     def by_series(self, name: Hashable, calendar: pd.Index) -> Array:
@@ -68,22 +87,18 @@ class Regressors:
         A node gets the mean over its series. Categories become indicators. What is unknown is set to the
         node's mean over the first `n_past` periods.
         """
-        rows = match_keys(series, self.keys)
-        found = np.flatnonzero(rows >= 0)
-        shape = (len(series), len(self.keys))
-        weights = summing @ sparse.csr_array((np.ones(len(found)), (found, rows[found])), shape=shape)
+        weights = summing @ group_sums(match_keys(series, self.keys), len(self.keys)).T.astype(float)
         parts, names = [], []
         for name in self.columns:
             values = self.by_series(name, calendar)
             known = ~np.isnan(values)
             average = weights if len(values) > 1 else np.ones((1, 1))
             counts = average @ known
-            labels = self.categories.get(name)
-            for code, label in enumerate([None] if labels is None else labels):
-                sums = average @ (np.nan_to_num(values) if labels is None else values == code)
+            for term in self.terms(name):
+                sums = average @ np.nan_to_num(encode(values, term[1]))
                 usual = sums[:, :n_past].sum(axis=1) / np.maximum(counts[:, :n_past].sum(axis=1), 1)
                 parts.append(np.where(counts > 0, sums / np.maximum(counts, 1), usual[:, None]))
-                names.append(str(name) if labels is None else f"{name}={label}")
+                names.append(self.term_name(term))
         if not parts:
             return np.zeros((1, len(calendar), 0)), names
         return np.stack(np.broadcast_arrays(*parts), axis=-1), names
@@ -108,7 +123,7 @@ def read_regressors(
             f"X starts at {rows.calendar[0]}, after y ends. In fit it must cover the history too."
         )
     if earlier is None and (match_keys(series, rows.keys) < 0).all():
-        raise ValueError(f"No series of X is a series of y: X begins with {describe(rows.keys, 0)}.")
+        raise ValueError(f"No series of X is a series of y: X begins with {series_label(rows.keys, 0)}.")
 
     columns, totals = (dict(earlier.columns), dict(earlier.totals)) if earlier else ({}, {})
     categories = {}

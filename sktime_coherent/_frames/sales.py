@@ -7,7 +7,7 @@ import pandas as pd
 
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
-from sktime_coherent._frames.long import bottom_mask
+from sktime_coherent._frames.keys import bottom_mask
 from sktime_coherent._frames.panel import Panel, Rows, read_rows
 
 RETURNS_IN_ANY_UPDATE = 20

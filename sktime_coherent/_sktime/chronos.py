@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 from sktime.forecasting.base import BaseForecaster
 
+from sktime_coherent._core.chronos import load_chronos
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.base_forecast import BaseForecast, step_correlation
 from sktime_coherent._sktime.series_model import autoregression_errors
@@ -25,8 +25,11 @@ def is_chronos(forecaster: Any) -> bool:
 
 
 def load_pipeline(forecaster: BaseForecaster) -> Any:
-    """The forecaster's network. sktime reads it once per process, and only when it fits."""
-    return forecaster.clone().fit(pd.Series([0.0, 1.0])).model_pipeline
+    """The forecaster's network, with sktime's defaults for its place and precision."""
+    config = forecaster.config or {}
+    return load_chronos(
+        forecaster.model_path, config.get("device_map", "cpu"), config.get("torch_dtype", "bfloat16")
+    )
 
 
 def forecast_chronos(forecaster: BaseForecaster, y: Array, X: Array) -> BaseForecast:

@@ -16,6 +16,7 @@ from sktime_coherent._core.experts.history import History
 from sktime_coherent._core.hierarchy.blocks import Layout
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.cycles import Cycles
+from sktime_coherent._sktime.wrapped import fit_clone, predict_mean
 
 _SEASON_PARAMETERS = ("sp", "season_length")
 
@@ -94,8 +95,7 @@ class SktimeExpert:
         values = self._aggregate(history.values[:origin].ravel()[skipped * k :], k)
         index = self.cycles.index(history.first * period + skipped * k, len(values), k)
         X = self._regressors(forecaster, history.X[:, :origin], index, k)
-        fh = np.arange(1, leads * period // k + 1)
-        return forecaster.clone().fit(pd.Series(values, index, name="y"), X=X, fh=fh)
+        return fit_clone(forecaster, pd.Series(values, index, name="y"), X, leads * period // k)
 
     def _predict_level(
         self, history: History, origin: int, leads: int, k: int, fitted: BaseForecaster
@@ -103,9 +103,7 @@ class SktimeExpert:
         period = self.cycles.period
         index = self.cycles.index((history.first + origin) * period, leads * period // k, k)
         X = self._regressors(fitted, history.regressors(origin + np.arange(leads)), index, k)
-        values = np.asarray(fitted.predict(X=X), float).reshape(leads, period // k)
-        if not np.isfinite(values).all():
-            raise ValueError("It forecast NaN or infinity.")
+        values = predict_mean(fitted, X, len(index)).reshape(leads, period // k)
         return values / k if self.aggregation == "sum" else values
 
     def _regressors(

@@ -14,6 +14,7 @@ from sktime.forecasting.base import BaseForecaster
 
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.base_forecast import BaseForecast, step_correlation
+from sktime_coherent._sktime.wrapped import fit_clone, predict_mean
 
 _BACKTEST_FOLDS = 4
 _MIN_BACKTEST_STEPS = 14
@@ -93,9 +94,9 @@ class SeriesModel:
         else:
             fitted = self._fitted
             if steps > self._horizon and fitted.get_tag("requires-fh-in-fit"):
-                fitted = _fit(self.forecaster, self._y + self._shift, self._X, steps)
+                fitted = fit_clone(self.forecaster, self._y + self._shift, self._X, steps)
             X_future = _future_regressors(X_future, self._y.index, steps)
-            mean = _predict(fitted, X_future, steps)
+            mean = predict_mean(fitted, X_future, steps)
             sd = _own_sd(fitted, X_future, mean) if self._backtest is None else None
         if sd is None:
             one_step_sd, persistence = self._backtest or self._run_backtest()
@@ -158,7 +159,9 @@ class SeriesModel:
             test = slice(origin, origin + steps)
             X_train, X_test = (None, None) if X is None else (X.iloc[:origin], X.iloc[test])
             try:
-                mean = _predict(_fit(self.forecaster, y.iloc[:origin], X_train, steps), X_test, steps)
+                mean = predict_mean(
+                    fit_clone(self.forecaster, y.iloc[:origin], X_train, steps), X_test, steps
+                )
             except Exception:  # it fits the whole series, so this part, and any shorter one, is too little
                 break
             errors.append(y.to_numpy()[test] - mean)
@@ -194,25 +197,14 @@ def base_forecast(
     return BaseForecast(mean, sd, residuals, step_correlation(sd))
 
 
-def _fit(forecaster: BaseForecaster, y: pd.Series, X: pd.DataFrame | None, steps: int) -> BaseForecaster:
-    return forecaster.clone().fit(y, X=X, fh=np.arange(1, steps + 1))
-
-
-def _predict(fitted: BaseForecaster, X: pd.DataFrame | None, steps: int) -> Array:
-    mean = np.asarray(fitted.predict(fh=np.arange(1, steps + 1), X=X), dtype=float).reshape(steps)
-    if not np.isfinite(mean).all():
-        raise ValueError(f"{type(fitted).__name__} forecast NaN or infinity.")
-    return mean
-
-
 def _fit_shifted(
     forecaster: BaseForecaster, y: pd.Series, X: pd.DataFrame | None, steps: int
 ) -> tuple[BaseForecaster, float, Array]:
     """Fit to `y`, or if need be to `y` made positive; return the fit, the shift and a trial forecast."""
 
     def attempt(shift: float) -> tuple[BaseForecaster, float, Array]:
-        fitted = _fit(forecaster, y + shift, X, steps)
-        return fitted, shift, _predict(fitted, _last_regressors(X, steps), steps)
+        fitted = fit_clone(forecaster, y + shift, X, steps)
+        return fitted, shift, predict_mean(fitted, _last_regressors(X, steps), steps)
 
     if y.min() > 0:
         return attempt(0.0)

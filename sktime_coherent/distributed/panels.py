@@ -8,8 +8,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from sktime_coherent._frames.keys import match_keys, read_keys
 from sktime_coherent._frames.long import long_index
-from sktime_coherent._frames.panel import match_keys, read_keys, read_times
+from sktime_coherent._frames.panel import read_times
 from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent.distributed.table import Columns, constant, survey
 

@@ -16,7 +16,8 @@ from sktime_coherent._core.hierarchy.structure import Hierarchy
 from sktime_coherent._core.hierarchy.sums import partial_sums
 from sktime_coherent._core.items.store import Store
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.panel import Panel, describe, match_keys, read_rows
+from sktime_coherent._frames.keys import match_keys, series_label
+from sktime_coherent._frames.panel import Panel, read_rows
 from sktime_coherent.distributed.table import Columns, constant, gather, reduce_tree
 
 SHARD_VALUES = 1 << 23
@@ -62,8 +63,8 @@ class DaskStore(Store):
         sums[:, nodes] = found.swapaxes(0, 1)
         return sums
 
-    def map(self, describe: Callable[[Array], Array]) -> Array:
-        return np.concatenate(dask.compute(*map(dask.delayed(describe), self._shards)))
+    def map(self, work: Callable[[Array], Array]) -> Array:
+        return np.concatenate(dask.compute(*map(dask.delayed(work), self._shards)))
 
     @cached_property
     def _shards(self) -> Sequence[Delayed]:
@@ -131,7 +132,7 @@ def _unpack(parcels: pd.DataFrame, keys: pd.DataFrame, series: slice, calendar: 
     if np.count_nonzero(seen) < len(cells):
         row, period = divmod(int(np.argmax(np.bincount(cells) > 1)), len(calendar))
         raise ValueError(
-            f"The table has duplicate rows, the first at {describe(keys[series], row, calendar[period])}."
+            f"The table has duplicate rows, the first at {series_label(keys[series], row, calendar[period])}."
         )
     dense.reshape(-1)[cells] = values
     return dense

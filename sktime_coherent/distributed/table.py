@@ -10,8 +10,7 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from sktime_coherent._frames.calendar import as_stamps, infer_calendar
-from sktime_coherent._frames.long import bottom_mask
-from sktime_coherent._frames.panel import group_keys, read_keys
+from sktime_coherent._frames.keys import bottom_mask, group_keys, read_keys
 
 _FAN_IN = 4
 

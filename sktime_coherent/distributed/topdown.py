@@ -16,8 +16,8 @@ from sktime_coherent._core.split.sweep import Branch, assign_slots, sweep
 from sktime_coherent._core.split.tasks import as_counts, blocks
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
-from sktime_coherent._frames.long import bottom_mask, total_mask
-from sktime_coherent._frames.panel import Panel, code_keys, read_rows
+from sktime_coherent._frames.keys import bottom_mask, code_keys, total_mask
+from sktime_coherent._frames.panel import Panel, read_rows
 from sktime_coherent._frames.sales import Sales, lay_out, mostly_negative
 from sktime_coherent.distributed.store import DaskStore, add_by_node
 from sktime_coherent.distributed.table import Columns, constant, gather, reduce_tree, survey

@@ -11,8 +11,9 @@ from sktime_coherent._core.parallel import progress
 from sktime_coherent._core.parameters import check_count
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import conform
+from sktime_coherent._frames.keys import match_keys, series_label
 from sktime_coherent._frames.long import long_index
-from sktime_coherent._frames.panel import Panel, describe, match_keys, read_panel, read_rows
+from sktime_coherent._frames.panel import Panel, read_panel, read_rows
 from sktime_coherent._frames.per_series import per_series
 
 Policy = Callable[[Array, Array, Array], Array]
@@ -70,7 +71,7 @@ def simulate_orders(
         raise ValueError(f"warm_up must be below the {len(panel.calendar)} periods of demand, not {warm_up}.")
     if np.isnan(wanted).any():
         series, period = np.argwhere(np.isnan(wanted))[0]
-        raise ValueError(f"demand is unknown at {describe(panel.keys, series, panel.calendar[period])}.")
+        raise ValueError(f"demand is unknown at {series_label(panel.keys, series, panel.calendar[period])}.")
     decide = _Learner(policy, panel, names, X) if isinstance(policy, BaseForecaster) else policy
 
     stock = np.empty_like(wanted)
@@ -81,7 +82,9 @@ def simulate_orders(
         if period >= warm_up:
             stock[:, period] = np.maximum(decide(sales[:, :period], short[:, :period], stock[:, :period]), 0)
             if np.isnan(stock[:, period]).any():
-                where = describe(panel.keys, int(np.isnan(stock[:, period]).argmax()), panel.calendar[period])
+                where = series_label(
+                    panel.keys, int(np.isnan(stock[:, period]).argmax()), panel.calendar[period]
+                )
                 raise ValueError(f"The policy ordered NaN for {where}.")
         sales[:, period] = np.minimum(wanted[:, period], stock[:, period])
         short[:, period] = wanted[:, period] > stock[:, period]

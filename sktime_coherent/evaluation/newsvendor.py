@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from sktime.performance_metrics.base import BaseMetric
 
-from sktime_coherent._frames.panel import describe, match_keys, read_rows
+from sktime_coherent._frames.keys import match_keys, series_label
+from sktime_coherent._frames.panel import read_rows
 from sktime_coherent._frames.per_series import per_series
 
 
@@ -68,7 +69,7 @@ class NewsvendorCost(BaseMetric):
             raise ValueError(f"y_pred has the keys {list(rows.keys)}, but y_true has {list(seen.keys)}.")
         found = match_keys(rows.keys, seen.keys)
         if (found < 0).all() or not rows.calendar.isin(seen.calendar).any():
-            first = describe(rows.keys, 0, rows.calendar[0])
+            first = series_label(rows.keys, 0, rows.calendar[0])
             raise ValueError(f"y_true has none of the rows of y_pred, such as {first}.")
         table = seen.panel(seen.numbers(true.iloc[:, 0])).on(rows.calendar, 0.0).values
         demand = np.where(found[rows.series] >= 0, table[found[rows.series], rows.period], 0).clip(min=0)

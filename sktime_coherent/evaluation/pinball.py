@@ -7,10 +7,12 @@ import pandas as pd
 from sktime.performance_metrics.base import BaseMetric
 
 from sktime_coherent._core.hierarchy.formula import Level, level_name, parse_formula, sort_levels
+from sktime_coherent._core.series.availability import on_sale
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
-from sktime_coherent._frames.observed import Frame, Observed, is_at, levels_in, membership
-from sktime_coherent._frames.panel import Panel, Rows, describe, match_keys, read_rows
+from sktime_coherent._frames.keys import is_at, levels_in, match_keys, membership, series_label
+from sktime_coherent._frames.observed import Frame, Observed
+from sktime_coherent._frames.panel import Panel, Rows, read_rows
 
 M5_ALPHA = (0.005, 0.025, 0.165, 0.25, 0.5, 0.75, 0.835, 0.975, 0.995)
 
@@ -122,7 +124,7 @@ class WeightedScaledPinballLoss(BaseMetric):
             actual = true.at(nodes, level).on(level_rows.calendar, 0.0).values
             loss = _mean_pinball(actual, quantiles[mask], level_rows, np.array(self.alpha))
             scale = _scale(train.at(nodes, level).values)
-            weights = membership(train.bottom.keys, nodes, level) @ bottom_weights
+            weights = membership(train.bottom.keys, nodes) @ bottom_weights
             if isinstance(self.weights, str) and self.weights == "equal":
                 weights = np.ones(len(nodes))
             scores[level_name(level, names)] = _weighted_mean(loss, scale, weights)
@@ -178,7 +180,7 @@ class WeightedScaledPinballLoss(BaseMetric):
         invalid = ~(np.isfinite(weights) & (weights >= 0))
         if invalid.any():
             raise ValueError(
-                f"The {'price' if is_named else 'weight'} of {describe(history.keys, int(invalid.argmax()))} "
+                f"The {'price' if is_named else 'weight'} of {series_label(history.keys, int(invalid.argmax()))} "
                 "is missing, negative or infinite."
             )
         return weights
@@ -204,7 +206,7 @@ def _mean_pinball(actual: Array, quantiles: Array, rows: Rows, alpha: Array) -> 
 
 def _scale(history: Array) -> Array:
     """Mean absolute first difference from the first sale on; zero if there is none."""
-    started = np.logical_or.accumulate((history > 0) | (history < 0), axis=1)[:, :-1]
+    started = on_sale(np.abs(history))[:, :-1]
     change = np.diff(history, axis=1)
     counted = started & ~np.isnan(change)
     return np.abs(change, out=change).sum(axis=1, where=counted) / np.maximum(counted.sum(axis=1), 1)

@@ -5,9 +5,9 @@ import pandas as pd
 from scipy import sparse
 
 from sktime_coherent._core.hierarchy.structure import Hierarchy
-from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.long import bottom_mask, long_index, node_keys, sort_order
-from sktime_coherent._frames.panel import Rows, code_keys, match_keys, read_rows
+from sktime_coherent._frames.keys import code_keys, match_keys, node_keys, sort_order
+from sktime_coherent._frames.long import long_index
+from sktime_coherent._frames.panel import bottom_rows, read_rows
 
 
 def aggregate(y: pd.DataFrame | pd.Series, hierarchy: str | None = None) -> pd.DataFrame | pd.Series:
@@ -66,14 +66,6 @@ def summing_matrix(
     """The sparse matrix that `aggregate` applies to the sorted bottom series, and the keys of its rows."""
     matrix, keys = _sorted_nodes(bottom_rows(read_rows(y.index))[0].keys, hierarchy)
     return matrix.astype(float), keys
-
-
-def bottom_rows(rows: Rows) -> tuple[Rows, Array | slice]:
-    """The rows without ``"__total"``, and which of the frame's they are."""
-    is_bottom = bottom_mask(rows.keys)
-    if not is_bottom.any():
-        raise ValueError(f"Every row of {rows.name} holds '__total'. The bottom series are needed too.")
-    return (rows, slice(None)) if is_bottom.all() else rows.select(is_bottom)
 
 
 def _sorted_nodes(bottom_keys: pd.DataFrame, formula: str | None) -> tuple[sparse.csr_array, pd.DataFrame]:

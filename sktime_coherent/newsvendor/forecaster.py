@@ -11,9 +11,10 @@ from sktime_coherent._core.demand import bank
 from sktime_coherent._core.demand.completion import complete
 from sktime_coherent._core.demand.forecast import Engine, Outlook
 from sktime_coherent._core.demand.state import Context
+from sktime_coherent._core.draws.seeds import draw_seed
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.inventory.newsvendor import learning_floor, path_orders
-from sktime_coherent._core.parameters import check_choice, check_count, draw_seed
+from sktime_coherent._core.parameters import check_choice, check_count
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
 from sktime_coherent._frames.ledger import Ledger

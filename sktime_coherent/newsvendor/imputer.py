@@ -10,11 +10,12 @@ from sktime_coherent._core.demand.bank import Days
 from sktime_coherent._core.demand.completion import TRIM, complete
 from sktime_coherent._core.demand.forecast import Engine
 from sktime_coherent._core.demand.state import History
-from sktime_coherent._core.parameters import check_choice, draw_seed
-from sktime_coherent._core.typing import Array
+from sktime_coherent._core.draws.seeds import draw_seed
+from sktime_coherent._core.parameters import check_choice
+from sktime_coherent._frames.keys import bottom_mask, match_keys, membership
 from sktime_coherent._frames.ledger import Ledger
-from sktime_coherent._frames.long import bottom_mask, long_index, total_mask
-from sktime_coherent._frames.panel import Rows, match_keys, read_rows
+from sktime_coherent._frames.long import long_index
+from sktime_coherent._frames.panel import Rows, read_rows
 from sktime_coherent._sktime.transformer import FrameTransformer
 from sktime_coherent.newsvendor.model import DemandFlow
 from sktime_coherent.newsvendor.options import STORED_TYPES, read_columns, read_reading
@@ -124,7 +125,8 @@ class CensoredDemandImputer(FrameTransformer):
         seeds = ledger.seeds(self._seed)[chosen] if self.method == "draw" else None
         demand = complete(engine, days, self._reading, seeds, first, self.trim)[:, first:]
         if is_bottom.any() and not is_bottom.all():
-            _add_to_totals(demand, np.nan_to_num(demand - days.sales[:, first:]), rows.keys, is_bottom)
+            gain = np.nan_to_num(demand - days.sales[:, first:])[is_bottom]
+            demand[~is_bottom] += membership(rows.keys[is_bottom], rows.keys[~is_bottom]) @ gain
 
         result = pd.DataFrame(demand[rows.series, rows.period], X.index, X.columns)
         absent = days.sold_out[:, first:] & (demand > 0)
@@ -146,12 +148,3 @@ class CensoredDemandImputer(FrameTransformer):
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
         """Return parameters for sktime's conformance tests, whose data have no flags."""
         return [{"stockout": None}, {"stockout": None, "covariates": None, "method": "mean"}]
-
-
-def _add_to_totals(demand: Array, gain: Array, keys: pd.DataFrame, is_bottom: Array) -> None:
-    """Add the bottom series' `gain` to each of their totals in `demand`."""
-    summed = total_mask(keys)
-    for pattern in np.unique(summed[~is_bottom], axis=0):
-        totals = np.flatnonzero((summed == pattern).all(axis=1))
-        parent = match_keys(keys[is_bottom], keys.iloc[totals, ~pattern])
-        np.add.at(demand, totals[parent[parent >= 0]], gain[is_bottom][parent >= 0])

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.demand.episodes import Episodes
+from sktime_coherent._core.draws.seeds import draw_seed
+from sktime_coherent._core.optional import require
 from sktime_coherent._core.parallel import count_workers
-from sktime_coherent._core.parameters import check_choice, check_count, draw_seed
+from sktime_coherent._core.parameters import check_choice, check_count
 from sktime_coherent._core.series import units
 from sktime_coherent._frames.ledger import Ledger
 from sktime_coherent._frames.panel import read_rows
-from sktime_coherent.newsvendor.model import BACKBONES, DemandFlow, require
+from sktime_coherent.newsvendor.model import BACKBONES, DemandFlow
 from sktime_coherent.newsvendor.options import read_columns, read_reading
 
 
@@ -95,7 +97,7 @@ def meta_train(
             raise ValueError(f"data must have one column, the sales, but has {list(y.columns)}.")
         ledger, days = Ledger.open(read_rows(y.index), y, flags, read_columns(stockout, stock, covariates))
         reading = read_reading(ledger.calendar, sp, strict, unit)
-        steps = reading.units(units.survey(days)[0])
+        steps = reading.units(units.tally(days.sales, days.sold_out))
         least = reading.least_demand(days, steps)
         data = Episodes(least, days.sold_out, None, reading.sp, steps, days.covariates)
     elif X is not None or not (isinstance(data, Episodes) or callable(data)):

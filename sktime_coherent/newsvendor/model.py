@@ -1,13 +1,13 @@
 """A trained flow head as plain data, and its folder on disk. Importing this does not import torch."""
 
 import functools
-import importlib.util
 import json
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from sktime_coherent._core.optional import require
 from sktime_coherent._core.typing import Array
 
 if TYPE_CHECKING:
@@ -18,17 +18,6 @@ FORMAT_VERSION = 1
 BACKBONES = ("light", "chronos")
 _SHIPPED = Path(__file__).parent / "heads"
 _CONFIG, _WEIGHTS = "config.json", "head.safetensors"
-
-
-def require(*modules: str) -> None:
-    """Refuse to go on without these optional packages."""
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            raise ModuleNotFoundError(
-                f"Ordering from censored sales needs the package {module!r}. In a clone of sktime-coherent, "
-                'run: pip install ".[newsvendor]"',
-                name=module,
-            )
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.long import total_mask
-from sktime_coherent._frames.panel import TOTAL, describe, match_keys, read_keys, read_rows
+from sktime_coherent._frames.keys import TOTAL, match_keys, read_keys, series_label, total_mask
+from sktime_coherent._frames.panel import read_rows
 
 
 def find_node(index: pd.Index, node: Any, name: str, inner: int = 1) -> pd.DataFrame:
@@ -28,7 +28,7 @@ def find_node(index: pd.Index, node: Any, name: str, inner: int = 1) -> pd.DataF
         return matching.reset_index(drop=True)
     advice = " Aggregates need a model with return_totals=True." if len(matching) else ""
     raise ValueError(
-        f"{name} has no series {describe(wanted, 0)}. Choose one with node, such as "
+        f"{name} has no series {series_label(wanted, 0)}. Choose one with node, such as "
         f"node={tuple(keys.iloc[:1].astype(object).iloc[0])!r}.{advice}"
     )
 
@@ -46,7 +46,7 @@ def node_rows(frame: pd.DataFrame | pd.Series, node: pd.DataFrame, name: str) ->
         raise ValueError(f"{name} has the keys {list(rows.keys)}, but should have {list(node)}.")
     chosen = np.flatnonzero(rows.series == match_keys(node, rows.keys)[0])
     if len(chosen) == 0:
-        raise ValueError(f"{name} has no series {describe(node, 0)}.")
+        raise ValueError(f"{name} has no series {series_label(node, 0)}.")
     values = np.column_stack([rows.numbers(column)[chosen] for _, column in frame.items()])
     return pd.DataFrame(values, rows.calendar[rows.period[chosen]], frame.columns, float).sort_index()
 

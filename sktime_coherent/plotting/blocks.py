@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from sktime_coherent._core.parameters import check_choice
 from sktime_coherent._frames.calendar import extend, infer_calendar
-from sktime_coherent._frames.panel import match_keys, read_keys
+from sktime_coherent._frames.keys import match_keys, read_keys
 from sktime_coherent.plotting._select import find_node, node_series, node_title, read_quantiles, variable
 from sktime_coherent.plotting._style import (
     FAINT,

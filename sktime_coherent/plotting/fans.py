@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 
 from sktime_coherent._core.parameters import check_count
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.long import total_mask
+from sktime_coherent._frames.keys import match_keys, series_label, total_mask
 from sktime_coherent._frames.observed import Observed
-from sktime_coherent._frames.panel import describe, match_keys
 from sktime_coherent.plotting._select import find_node, node_rows, node_title, read_quantiles, variable
 from sktime_coherent.plotting._style import (
     INK,
@@ -108,7 +107,7 @@ def _node_values(observed: Observed, node: pd.DataFrame) -> pd.Series:
         raise ValueError(f"y has the keys {list(keys)}, but quantiles has {list(node)}.")
     level = tuple(np.flatnonzero(~total_mask(node)[0]).tolist())
     if match_keys(keys, node.iloc[:, list(level)]).max() < 0:
-        raise ValueError(f"y has no rows for {describe(node, 0)}.")
+        raise ValueError(f"y has no rows for {series_label(node, 0)}.")
     panel = observed.at(node, level)
     return pd.Series(panel.values[0], drawable(panel.calendar))
 

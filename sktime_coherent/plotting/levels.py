@@ -12,7 +12,8 @@ from matplotlib.ticker import PercentFormatter
 from sktime_coherent._core.hierarchy.formula import level_name, parse_level
 from sktime_coherent._core.parameters import check_choice
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.observed import Observed, is_at, levels_in
+from sktime_coherent._frames.keys import is_at, levels_in
+from sktime_coherent._frames.observed import Observed
 from sktime_coherent._frames.panel import read_rows
 from sktime_coherent.plotting._select import read_quantiles
 from sktime_coherent.plotting._style import INK, add_legend, new_axes, plain

@@ -9,18 +9,20 @@ from sktime.forecasting.base import ForecastingHorizon
 
 from sktime_coherent._core.combine import record
 from sktime_coherent._core.combine.record import Record, Setup
+from sktime_coherent._core.draws.seeds import draw_seed
 from sktime_coherent._core.draws.summaries import MEAN, Summary
 from sktime_coherent._core.experts.built_in import BUILT_IN, Expert
 from sktime_coherent._core.experts.history import History
 from sktime_coherent._core.hierarchy.blocks import Layout, resolve_levels
 from sktime_coherent._core.parallel import run_tasks
-from sktime_coherent._core.parameters import check_count, draw_seed
+from sktime_coherent._core.parameters import check_count
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.cycle_inputs import Column, Inputs
+from sktime_coherent._frames.cycle_inputs import Inputs
 from sktime_coherent._frames.cycles import Cycles
 from sktime_coherent._frames.expert_tables import read_method
-from sktime_coherent._frames.panel import Panel, match_keys, read_rows
-from sktime_coherent._frames.regressors import Regressors, read_regressors
+from sktime_coherent._frames.keys import match_keys
+from sktime_coherent._frames.panel import Panel, read_rows
+from sktime_coherent._frames.regressors import Regressors, Term, read_regressors
 from sktime_coherent._sktime.expert import SktimeExpert, by_level
 from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent._sktime.named_experts import NamedExperts, read_experts
@@ -32,7 +34,7 @@ _SKTIME_BACKTEST = 60  # cycles: each takes a fit of every such expert at every 
 class SeriesState(NamedTuple):
     """What is kept of one series, beside its data."""
 
-    columns: list[Column]
+    columns: list[Term]
     record: Record
 
 
@@ -122,7 +124,7 @@ class TemporalForecaster(NamedExperts, SampleForecaster):
     def _each(self, work: Callable[[int], Result], label: str) -> list[Result]:
         return run_tasks(work, range(len(self._panel.keys)), self._workers(), label)
 
-    def _setup(self, inputs: Inputs, columns: list[Column]) -> Setup:
+    def _setup(self, inputs: Inputs, columns: list[Term]) -> Setup:
         experts: list[Expert] = [
             BUILT_IN[expert]
             if isinstance(expert, str)

@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
+from sktime_coherent._core.draws.seeds import draw_seed
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.hierarchy.formula import Level, level_name
 from sktime_coherent._core.hierarchy.structure import Hierarchy
-from sktime_coherent._core.hierarchy.sums import since_first_sale
 from sktime_coherent._core.items.adaptive import ShareModel, choose_sample, fit_shares
 from sktime_coherent._core.items.data import WINDOW
 from sktime_coherent._core.items.effects import ShareEffects
 from sktime_coherent._core.items.store import ArrayStore, Store
 from sktime_coherent._core.parallel import one_blas_thread, run_tasks
-from sktime_coherent._core.parameters import check_choice, check_count, draw_seed
+from sktime_coherent._core.parameters import check_choice, check_count
+from sktime_coherent._core.series.availability import since_first_sale
 from sktime_coherent._core.split.laws import Shares
 from sktime_coherent._core.split.tasks import Splitter, as_counts
 from sktime_coherent._core.typing import Array

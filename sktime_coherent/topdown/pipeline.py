@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from sktime.forecasting.compose import TransformedTargetForecaster
 
-from sktime_coherent._frames.long import total_mask
+from sktime_coherent._frames.keys import total_mask
 
 
 class TransformedSales(TransformedTargetForecaster):

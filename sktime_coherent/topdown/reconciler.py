@@ -9,8 +9,8 @@ from sktime.forecasting.base import ForecastingHorizon
 from sktime_coherent._core.draws import summaries
 from sktime_coherent._core.hierarchy.formula import Level, parse_level
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.long import total_mask
-from sktime_coherent._frames.panel import describe, match_keys, read_rows
+from sktime_coherent._frames.keys import match_keys, series_label, total_mask
+from sktime_coherent._frames.panel import read_rows
 from sktime_coherent.topdown.base import TopDownForecaster
 
 
@@ -100,7 +100,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         if not np.isfinite(values).all():
             branch, step, _ = np.argwhere(~np.isfinite(values))[0]
             raise ValueError(
-                f"draws are missing or infinite for {describe(branches, branch, self._times(steps)[step])}."
+                f"draws are missing or infinite for {series_label(branches, branch, self._times(steps)[step])}."
             )
         self._check_size(len(steps), values.shape[-1], copies=3)
         moves_shares = self._share_model is not None and self._share_model.effects.covariates.any()
@@ -139,7 +139,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         branch_of = match_keys(rows.keys, branches[list(rows.keys)])
         unknown = (branch_of < 0) & (total_mask(rows.keys) == ~rows.keys.columns.isin(kept)).all(axis=1)
         if unknown.any():
-            raise ValueError(f"draws hold {describe(rows.keys, int(unknown.argmax()))}, which y did not.")
+            raise ValueError(f"draws hold {series_label(rows.keys, int(unknown.argmax()))}, which y did not.")
         values = np.full((len(branches) + 1, len(periods), frame.shape[1]), np.nan)  # a row for other levels
         values[branch_of[rows.series], step_of] = frame.to_numpy(float, na_value=np.nan)
         return values[:-1], self._steps(

@@ -88,4 +88,3 @@ def test_sktimes_chronos_is_recognised():
     from sktime.forecasting.chronos2 import Chronos2Forecaster
 
     assert chronos.is_chronos(Chronos2Forecaster()) and not chronos.is_chronos(NaiveForecaster())
-    assert hasattr(Chronos2Forecaster(), "model_pipeline")

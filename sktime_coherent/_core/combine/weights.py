@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from sktime_coherent._core.hierarchy.blocks import Layout
+from sktime_coherent._core.reconcile.least_squares import least_squares, whitener
 from sktime_coherent._core.stats import nonlinear, shrinkage
 from sktime_coherent._core.stats.recency import recency
 from sktime_coherent._core.typing import Array
@@ -66,7 +67,7 @@ def combination_weights(errors: Array, layout: Layout, method: Method) -> Array:
     # From here on a row is one forecast's errors, so that a group of forecasts is one stretch of memory.
     errors = np.ascontiguousarray(errors.T)
     if method.weighting == "equal" and (errors[:1].any() or errors.any()):
-        return _least_squares(errors, layout, method, layout.summing(method.aggregation))
+        return _by_covariance(errors, layout, method, layout.summing(method.aggregation))
     summing, to_mean = layout.summing(), np.ones(len(errors))
     if method.aggregation == "sum":
         to_mean = 1 / layout.length
@@ -76,7 +77,8 @@ def combination_weights(errors: Array, layout: Layout, method: Method) -> Array:
         errors, size = errors[:, size > 0], size[size > 0]
     # The estimate fades in: its share is 1/2 at _PRIOR_CYCLES, and 0.999 after a year.
     doubt = 1 / (1 + (len(size) / _PRIOR_CYCLES) ** 2)
-    weights = doubt * _projection(summing * layout.length[:, None], summing)
+    precision = np.sqrt(layout.length)
+    weights = doubt * precision * least_squares(summing * precision[:, None])[0]
     if len(size):
         weights += (1 - doubt) * _adaptive(errors * (1 / size), layout, method, summing)
     return weights * to_mean
@@ -95,7 +97,7 @@ def _adaptive(errors: Array, layout: Layout, method: Method, summing: Array) -> 
     else:
         work[:], tilt = slow, np.ones((1, 1))
     work *= errors
-    weights = _least_squares(work, layout, method, summing, tilt)
+    weights = _by_covariance(work, layout, method, summing, tilt)
     return weights if method.structure == "full" else _corrected(weights, errors, summing, work)
 
 
@@ -132,25 +134,22 @@ def _corrected(weights: Array, errors: Array, summing: Array, work: Array) -> Ar
     return weights - slopes + slopes @ summing @ weights
 
 
-def _least_squares(errors: Array, layout: Layout, method: Method, summing: Array, tilt: Any = 1.0) -> Array:
+def _by_covariance(errors: Array, layout: Layout, method: Method, summing: Array, tilt: Any = 1.0) -> Array:
     """Generalised least squares, with each forecast's standard deviation multiplied by its `tilt`."""
     variance = _mean_square(errors)
     floor = _JITTER * (variance + np.sort(variance[variance > 0])[np.count_nonzero(variance) // 2])
-    solved = summing / tilt
+    whitened, whiteners = summing / tilt, []
     for rows in _groups(layout, method.structure):
         in_order = np.array_equal(rows.ravel(), np.arange(len(errors)))
         groups = errors.reshape(*rows.shape, -1) if in_order else errors[rows]
         covariance = SHRINKAGES[method.shrinkage](groups.swapaxes(1, 2))
         np.einsum("...ii->...i", covariance)[...] += floor[rows]
-        solved[rows] = np.linalg.solve(covariance, solved[rows])
-    return _projection(solved / tilt, summing)
-
-
-def _projection(solved: Array, summing: Array) -> Array:
-    """(S' W^-1 S)^-1 S' W^-1, from W^-1 S."""
-    weights = np.linalg.inv(solved.T @ summing) @ solved.T
-    # One step of refinement keeps G S = I where W is nearly singular.
-    return 2 * weights - weights @ summing @ weights
+        whiteners.append((rows, whitener(covariance)))
+        whitened[rows] = whiteners[-1][1] @ whitened[rows]
+    weights = least_squares(whitened)[0].T.copy()
+    for rows, whiten in whiteners:
+        weights[rows] = whiten.swapaxes(1, 2) @ weights[rows]
+    return (weights / tilt).T
 
 
 def _groups(layout: Layout, structure: str) -> list[Array]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from sktime_coherent._core.demand import filter as one
 from sktime_coherent._core.demand.filter import inlined, kernel
+from sktime_coherent._core.series.seasons import season_terms
 from sktime_coherent._core.typing import Array
 
 FILTERS = np.array(
@@ -123,10 +124,8 @@ def run(
 
 def _seasonal_terms(sp: int) -> Array:
     """(sp, terms) sines and cosines, whose squares sum to 1 on average."""
-    n_terms = min(sp - 1, 2 * MAX_HARMONICS)
-    term = np.arange(n_terms)
-    angle = 2 * np.pi * np.outer(np.arange(sp), term // 2 + 1) / sp
-    return np.cos(angle - term % 2 * np.pi / 2) * math.sqrt(2 / max(n_terms, 1))
+    terms = season_terms(np.arange(sp), sp, MAX_HARMONICS)
+    return terms * math.sqrt(2 / max(terms.shape[1], 1))
 
 
 def _layout(sp: int, n_covariates: int) -> tuple[Array, Array]:

@@ -1,14 +1,14 @@
 """The frozen Chronos-2 backbone: its quantiles of a sales history, as further features for the head."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
+from sktime_coherent._core.chronos import load_chronos
 from sktime_coherent._core.demand.bank import SCALE, SPREAD
 from sktime_coherent._core.parallel import progress
+from sktime_coherent._core.series.availability import on_sale
 from sktime_coherent._core.typing import Array
-from sktime_coherent.newsvendor.model import require
 
 CHECKPOINT = "amazon/chronos-2"
 CONTEXT = 128
@@ -29,7 +29,7 @@ def quantiles(sales: Array, horizon: int, device: str = "cpu") -> Array:
 
     context = np.full((len(sales), CONTEXT), np.nan)
     context[:, CONTEXT - min(sales.shape[1], CONTEXT) :] = sales[:, -CONTEXT:]
-    started = np.logical_or.accumulate(context > 0, axis=1)
+    started = on_sale(context)
     lengths = started.sum(axis=1)
     rows = np.argsort(-lengths)[: np.count_nonzero(lengths)]  # Chronos-2 cannot read an empty history
     context = np.where(started, context, np.nan)[rows]
@@ -68,20 +68,6 @@ def with_quantiles(features: Array, anchors: Array, forecast: Array) -> Array:
     return np.concatenate([features, standard, width], axis=1, dtype=np.float32)
 
 
-@functools.lru_cache(maxsize=1)
 def _pipeline(device: str) -> Any:
-    require("chronos")
-    import torch
-    from chronos import Chronos2Pipeline
-
     place = device.removesuffix(":bfloat16")
-    try:
-        torch.empty(0, device=place)
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(
-            f"device must be a torch device that this machine has, such as 'cpu', 'cuda' or 'mps', "
-            f"optionally followed by ':bfloat16', not {device!r}."
-        ) from error
-    pipeline = Chronos2Pipeline.from_pretrained(CHECKPOINT)
-    pipeline.model.to(place, torch.float32 if place == device else torch.bfloat16)
-    return pipeline
+    return load_chronos(CHECKPOINT, place, "float32" if place == device else "bfloat16")

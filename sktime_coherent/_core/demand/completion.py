@@ -4,9 +4,11 @@ import numpy as np
 
 from sktime_coherent._core.demand import bank, chronos
 from sktime_coherent._core.demand.bank import Days
+from sktime_coherent._core.demand.covariates import covariate_scales, standardise
 from sktime_coherent._core.demand.forecast import Engine
 from sktime_coherent._core.demand.state import Reading
 from sktime_coherent._core.series import units
+from sktime_coherent._core.series.availability import first_sale, on_sale
 from sktime_coherent._core.typing import Array
 
 TRIM = 0.05
@@ -42,12 +44,11 @@ def complete(
 def _complete(
     engine: Engine, days: Days, wanted: Array, reading: Reading, seeds: Array | None, top: float
 ) -> Array:
-    tallies, scales = units.survey(days)
+    tallies, scales = units.tally(days.sales, days.sold_out), covariate_scales(days)
     unit, sp, length = reading.units(tallies), reading.sp, days.sales.shape[1]
     least = reading.least_demand(days, unit)
-    on_sale = np.logical_or.accumulate(least > 0, axis=1)
-    start = length - on_sale.sum(axis=1)
-    series, day = np.nonzero(wanted & on_sale)
+    start = first_sale(least)
+    series, day = np.nonzero(wanted & on_sale(least))
     demand = days.sales.astype(float)
     if len(series) == 0:
         return demand
@@ -61,7 +62,7 @@ def _complete(
     )
     source = start[:, None] + offsets
     cells = np.arange(len(start))[:, None], np.minimum(source, length - 1)
-    covariates = units.standardise(days.covariates, scales)
+    covariates = standardise(days.covariates, scales)
     padded = Days(np.where(source < length, least[cells], np.nan), days.sold_out[cells], covariates[cells])
     age = day - start[series]
     queries = bank.Queries(series, opening + age, np.ones_like(day), covariates[series, day])

@@ -11,9 +11,9 @@ A filter is one flat array: `size` means, then their covariance matrix.
 import math
 
 import numpy as np
-from numba import njit
 from scipy import special
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
 NOISE, LEVEL, PASSING, N_CORE = 0, 1, 2, 3
@@ -32,8 +32,8 @@ _REACH, _STEPS = 9.0, 128
 _GRID = np.arange(-_REACH * _STEPS, _REACH * _STEPS + 2) / _STEPS
 _NORMAL = np.stack([special.ndtr(-_GRID), np.exp(-0.5 * _GRID**2) / math.sqrt(2 * math.pi)], axis=1)
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp", "nsz"})
-inlined = njit(cache=True, nogil=True, error_model="numpy", inline="always")
+kernel = compiled(fastmath={"contract", "arcp", "nsz"})
+inlined = compiled(inline="always")
 
 
 @inlined

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sktime_coherent._core.demand import bank, chronos
+from sktime_coherent._core.demand.covariates import standardise
 from sktime_coherent._core.demand.state import Context, chunks
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.parallel import run_tasks
-from sktime_coherent._core.series import units
 from sktime_coherent._core.typing import Array
 from sktime_coherent.newsvendor.model import DemandFlow
 
@@ -107,7 +107,7 @@ class Outlook:
 
     def _law(self, rows: slice) -> "Law":
         context, unit = self.context, self.units[rows]
-        covariates = units.standardise(self.covariates[rows], context.scales[rows])
+        covariates = standardise(self.covariates[rows], context.scales[rows])
         features, anchors = describe(context.state[rows], unit, context.reading.sp, self.steps, covariates)
         forecast = None if self.forecast is None else self.forecast[rows, self.steps - 1]
         return self.engine.law(features, anchors, np.repeat(unit, len(self.steps)), forecast)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sktime_coherent._core.demand import bank
 from sktime_coherent._core.demand.bank import Days
+from sktime_coherent._core.demand.covariates import covariate_scales, outgrown, standardise
 from sktime_coherent._core.parallel import run_tasks
 from sktime_coherent._core.series import units
 from sktime_coherent._core.typing import Array
@@ -79,7 +80,7 @@ class Context:
     @classmethod
     def of(cls, days: Days, reading: Reading, workers: int) -> Self:
         """Read a whole history."""
-        tallies, scales = units.survey(days)
+        tallies, scales = units.tally(days.sales, days.sold_out), covariate_scales(days)
         state = bank.new_state(len(tallies), reading.sp, scales.shape[2])
         context = cls(History((days,)), reading, tallies, scales, state)
         context._take_in(days, workers)
@@ -92,10 +93,10 @@ class Context:
 
     def appended(self, days: Days, workers: int) -> Self:
         """The context after further periods. A series whose units turn out otherwise is read again."""
-        tallies = units.tally(self.tallies, days.sales, days.sold_out)
+        tallies = units.tally(days.sales, days.sold_out, self.tallies)
         context = replace(self, history=self.history.appended(days), tallies=tallies, state=self.state.copy())
         context._take_in(days, workers)
-        rescaled = units.outgrown(self.scales, days.covariates) & units.has_sold(tallies)
+        rescaled = outgrown(self.scales, days.covariates) & units.has_sold(tallies)
         return context._reread((context.units != self.units) | rescaled, workers)
 
     def corrected(self, days: Days, source: Array, workers: int) -> Self:
@@ -107,7 +108,7 @@ class Context:
         unit, reading = self.units, self.reading
 
         def take_in(rows: slice) -> None:
-            covariates = units.standardise(days.covariates[rows], self.scales[rows])
+            covariates = standardise(days.covariates[rows], self.scales[rows])
             part = Days(days.sales[rows], days.sold_out[rows], covariates)
             bank.run(self.state[rows], part, unit[rows], reading.sp, reading.strict)
 

@@ -9,6 +9,7 @@ import torch
 from tqdm import tqdm
 
 from sktime_coherent._core.demand import bank, chronos
+from sktime_coherent._core.demand.covariates import covariate_scales, standardise
 from sktime_coherent._core.demand.episodes import Episodes
 from sktime_coherent._core.demand.flow import Head, build_head
 from sktime_coherent._core.series import units
@@ -129,9 +130,9 @@ def _examples(
     day = origin + step - 1
 
     covariates = np.zeros((n_series, n_days, 0)) if episodes.covariates is None else episodes.covariates
-    tallies, scales = units.survey(bank.Days(sales, sold_out, covariates))
+    tallies, scales = units.tally(sales, sold_out), covariate_scales(bank.Days(sales, sold_out, covariates))
     unit = units.read_units(tallies) if episodes.units is None else np.asarray(episodes.units, float)
-    covariates = units.standardise(covariates, scales)
+    covariates = standardise(covariates, scales)
     used, row = np.unique(series, return_inverse=True)
     features, anchors = bank.run(
         bank.new_state(len(used), episodes.sp, covariates.shape[2]),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sktime_coherent._core.experts.features import Features
+from sktime_coherent._core.stats.ridge import huber_weights, pooled_ridge
 from sktime_coherent._core.typing import Array
 
 _COMMON_PENALTY, _OWN_PENALTY = 1.0, 8.0
@@ -20,18 +21,11 @@ def fit_arx(features: Features, target: Array, weights: Array) -> dict[str, Arra
     design = _design(features)
     change = (target - features.own[0]).T
     weight = np.broadcast_to(weights, change.shape)
-    identity = np.eye(design.shape[1])
-    for _ in range(
-        2
-    ):  # the second pass gives the large errors of the first less weight, as Huber's loss does
-        weighted = design * weight[:, None]
-        gram, moment = weighted @ design.swapaxes(1, 2), weighted @ change[..., None]
-        common = np.linalg.solve(gram.mean(axis=0) + _COMMON_PENALTY * identity, moment.mean(axis=0))
-        slopes = common + np.linalg.solve(gram + _OWN_PENALTY * identity, moment - gram @ common)
-        miss = np.abs(change - (slopes.swapaxes(1, 2) @ design)[:, 0])
-        usual = (miss @ weights / weights.sum())[:, None] + 1e-12
-        weight = weights * usual / np.maximum(miss, usual)
-    return {"slopes": slopes[..., 0]}
+    for _ in range(2):  # the second pass gives the large errors of the first less weight
+        slopes = pooled_ridge(design.swapaxes(1, 2), change, weight, _COMMON_PENALTY, _OWN_PENALTY)
+        miss = np.abs(change - (slopes[:, None] @ design)[:, 0])
+        weight = weights * huber_weights(miss, (miss @ weights / weights.sum())[:, None] + 1e-12)
+    return {"slopes": slopes}
 
 
 def predict_arx(model: dict[str, Array], features: Features) -> Array:

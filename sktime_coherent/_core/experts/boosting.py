@@ -5,8 +5,8 @@ which any later release can read, and fitting starts no threads.
 """
 
 import numpy as np
-from numba import njit
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.experts.features import Features, draw_rows
 from sktime_coherent._core.typing import Array
 
@@ -55,7 +55,7 @@ def _inputs(design: Array, slopes: Array, features: Features) -> Array:
     return np.vstack([design[:-1], change, design[0] + change, design[0] - design[1:7], place, place[:1]])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _binned(inputs: Array, edges: Array) -> Array:
     bins = np.zeros(inputs.shape, np.uint8)
     for feature in range(len(inputs)):
@@ -66,7 +66,7 @@ def _binned(inputs: Array, edges: Array) -> Array:
     return bins
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _grow(bins: Array, left: Array, limit: float, rows: Array, tried: Array) -> tuple[Array, Array, Array]:
     """Each tree's features, last bins of the lower sides, and leaves. Uses up `left`, the errors."""
     split, cut = np.zeros((len(rows), _DEPTH), np.int64), np.zeros((len(rows), _DEPTH), np.int64)
@@ -94,7 +94,7 @@ def _grow(bins: Array, left: Array, limit: float, rows: Array, tried: Array) -> 
     return split, cut, leaves
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def _best_cut(column: Array, chosen: Array, leaf: Array, gradient: Array, n_leaves: int) -> tuple[float, int]:
     sums, counts = np.zeros((_BINS, n_leaves)), np.zeros((_BINS, n_leaves))
     for i in range(len(chosen)):
@@ -116,7 +116,7 @@ def _best_cut(column: Array, chosen: Array, leaf: Array, gradient: Array, n_leav
     return best, best_position
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _sum_trees(inputs: Array, split: Array, threshold: Array, leaves: Array) -> Array:
     total = np.zeros(inputs.shape[1])
     for tree in range(len(split)):

@@ -68,9 +68,10 @@ class Hierarchy:
         return bool((parents[self.members(fine)][self.groups[fine]] == parents).all())
 
     def like_level(self, level: Level) -> Level:
-        """The finest single key whose values recur across the nodes of `level`: items across stores.
+        """The level that groups peer series, such as one item in all stores.
 
-        If there is none it is the bottom level, at which a series is like no other.
+        It is the finest single key whose values recur across the nodes of `level`. If there is none it is
+        the bottom level, at which a series has no peer.
         """
         counts, branch = {}, self.groups[level]
         for key in set(self.bottom) - set(level):
@@ -93,9 +94,12 @@ class Hierarchy:
     ) -> sparse.csr_array:
         """The 0/1 matrix that sums the nodes `of` a level to `levels`: by default, the bottom to all."""
         member = self.members(self.bottom if of is None else of)
-        entries, columns = np.ones(len(member), np.int8), np.arange(len(member))
-        blocks = [
-            sparse.csr_array((entries, (self.group_by(level)[member], columns)))
-            for level in (self.levels if levels is None else levels)
-        ]
-        return sparse.vstack(blocks, format="csr")
+        chosen = self.levels if levels is None else levels
+        return sparse.vstack([group_sums(self.group_by(level)[member]) for level in chosen], format="csr")
+
+
+def group_sums(group: Array, n_groups: int | None = None) -> sparse.csr_array:
+    """The (groups, members) 0/1 matrix that sums members by their `group`. Group -1 is none."""
+    members = np.flatnonzero(group >= 0)
+    shape = int(group.max(initial=-1)) + 1 if n_groups is None else n_groups, len(group)
+    return sparse.csr_array((np.ones(len(members), np.int8), (group[members], members)), shape)

@@ -1,24 +1,14 @@
 """Histories of aggregates, from children that start late or have unknown values."""
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from sktime_coherent._core.compiled import compiled
+from sktime_coherent._core.series.availability import first_sale
 from sktime_coherent._core.typing import Array
 
 _CHUNK = 1 << 18
 _NEW = 56
-
-
-def first_sale(values: Array) -> Array:
-    """The period of each series' first positive value, or the number of periods if it has none."""
-    sold = values > 0
-    return np.where(sold.any(axis=1), sold.argmax(axis=1), values.shape[1])
-
-
-def since_first_sale(values: Array) -> Array:
-    """`values` with NaN before each series went on sale."""
-    return np.where(np.arange(values.shape[1]) < first_sale(values)[:, None], np.nan, values)
 
 
 def sum_known(summing: sparse.csr_array, values: Array) -> Array:
@@ -38,7 +28,8 @@ def partial_sums(summing: sparse.csr_array, values: Array) -> Array:
     starts, parents = columns.indptr.astype(np.int64), columns.indices.astype(np.int64)
     step = max(1, _CHUNK // values.shape[1])
     for start in range(0, len(values), step):
-        _add_children(starts[start:], parents, np.array(values[start : start + step], float, order="C"), sums)
+        part = np.array(values[start : start + step], float, order="C")
+        _add_children(starts[start:], parents, part, first_sale(part), sums)
     return sums
 
 
@@ -49,16 +40,13 @@ def complete_sums(sums: Array) -> Array:
     return np.where(usual_unknown > usual_known, np.nan, total)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _add_children(starts: Array, parents: Array, values: Array, sums: Array) -> None:
-    for child in range(len(values)):
-        first = 0
-        while first < values.shape[1] and not values[child, first] > 0:
-            first += 1
-        on_sale, volume, count = values[child, first:], 0.0, 0.0
-        for t in range(len(on_sale)):
-            volume += on_sale[t] if on_sale[t] >= 0 else 0.0
-            count += 1.0 if on_sale[t] >= 0 else 0.0
+@compiled(fastmath={"reassoc"})
+def _add_children(starts: Array, parents: Array, values: Array, firsts: Array, sums: Array) -> None:
+    for child, first in enumerate(firsts):
+        sold, volume, count = values[child, first:], 0.0, 0.0
+        for t in range(len(sold)):
+            volume += sold[t] if sold[t] >= 0 else 0.0
+            count += 1.0 if sold[t] >= 0 else 0.0
         usual = volume / max(count, 1.0)
         for parent in parents[starts[child] : starts[child + 1]]:
             known, usual_known, usual_unknown = (
@@ -66,10 +54,10 @@ def _add_children(starts: Array, parents: Array, values: Array, sums: Array) -> 
                 sums[1, parent, first:],
                 sums[2, parent, first:],
             )
-            for t in range(len(on_sale)):
-                known[t] += on_sale[t] if on_sale[t] >= 0 else 0.0
-                usual_known[t] += usual if on_sale[t] >= 0 else 0.0
-                usual_unknown[t] += 0.0 if on_sale[t] >= 0 else usual
+            for t in range(len(sold)):
+                known[t] += sold[t] if sold[t] >= 0 else 0.0
+                usual_known[t] += usual if sold[t] >= 0 else 0.0
+                usual_unknown[t] += 0.0 if sold[t] >= 0 else usual
 
 
 def launches(values: Array) -> Array:

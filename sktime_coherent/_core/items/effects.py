@@ -8,11 +8,11 @@ series and block of periods.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.ndimage import uniform_filter1d
 
-from sktime_coherent._core.hierarchy.sums import first_sale
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.items.data import ShareData
+from sktime_coherent._core.series.availability import first_sale, since_first_sale
 from sktime_coherent._core.typing import Array
 
 _LARGEST_LOG = 4.0
@@ -92,15 +92,15 @@ def fit_effects(data: ShareData, period: int) -> ShareEffects:
 
 def _season_terms(data: ShareData, period: int) -> Array:
     terms = np.zeros((4, *data.covariates.shape[1:]))
-    seasonal_index(data.sales, data.exposure, period, terms[0])
+    seasonal_index(since_first_sale(data.sales), data.exposure, period, terms[0])
     if data.like_sales is not None and data.like_exposure is not None:
-        seasonal_index(data.like_sales, data.like_exposure, period, terms[1])
+        seasonal_index(since_first_sale(data.like_sales), data.like_exposure, period, terms[1])
     if period >= _LONG_SEASON:
         uniform_filter1d(terms[:2], 5, axis=-1, output=terms[2:], mode="nearest")
     return terms
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def seasonal_index(sales: Array, exposure: Array, period: int, out: Array) -> None:
     """Write each period's log seasonal index, from earlier cycles only, to (series, past + future) `out`.
 
@@ -112,10 +112,8 @@ def seasonal_index(sales: Array, exposure: Array, period: int, out: Array) -> No
     y, e, expected = np.empty(past), np.empty(past), np.empty(past)
     sold, due, index = np.empty(period), np.empty(period), np.empty(period)
     for i in range(len(sales)):
-        started = False
         for t in range(past):
-            started = started or sales[i, t] > 0.0
-            known = started and sales[i, t] >= 0.0 and exposure[i, t] > 0.0
+            known = sales[i, t] >= 0.0 and exposure[i, t] > 0.0
             y[t], e[t] = (sales[i, t], exposure[i, t]) if known else (0.0, 0.0)
         cycle_y, cycle_e, start = y[:period].sum(), e[:period].sum(), 0
         squares, volume = 0.0, 1e-9

@@ -7,9 +7,9 @@ or covariate effect. A rate is sales per unit of exposure, so sales in a usual p
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
 HALF_LIVES = np.array([1.0, 3.0, 9.0, 27.0, 81.0, 243.0])
@@ -22,7 +22,7 @@ SURPRISING = 4.0
 """A run of zeros is taken for an outage if its log-probability is about this far below zero."""
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")
+@compiled(fastmath={"reassoc", "contract", "arcp"})
 def describe_series(sales: Array, exposure: Array, origins: Array) -> Array:
     """(series, origins, `N_FEATURES`) from the periods before each of the ascending `origins`.
 
@@ -88,6 +88,6 @@ def credible(usual: Any, dispersion: Any) -> Any:
     return 8.0 * (usual + 3.0 * dispersion)
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _dispersion(jumps: float, paired: float) -> float:
     return max(jumps / (paired + 1e-9), 1.0)

@@ -11,8 +11,10 @@ from sktime_coherent._core.hierarchy.formula import Level
 from sktime_coherent._core.hierarchy.structure import Hierarchy
 from sktime_coherent._core.hierarchy.sums import complete_sums, launches, like_for_like, partial_sums
 from sktime_coherent._core.items.data import WINDOW, Covariates, Surroundings
+from sktime_coherent._core.series.units import common_unit, tally
 from sktime_coherent._core.typing import Array
-from sktime_coherent.topdown.lattice import find_unit, largest_sales, smallest_sales
+
+_CHUNK = 1 << 20
 
 
 class Store(ABC):
@@ -31,7 +33,7 @@ class Store(ABC):
     @cached_property
     def unit(self) -> float:
         """The step in which demand is counted."""
-        return find_unit(smallest_sales(self.map(smallest_sales)), self.map(largest_sales))
+        return common_unit(self.map(tally))
 
     @cached_property
     def launches(self) -> Array:
@@ -61,8 +63,8 @@ class Store(ABC):
         """As `partial_sums`."""
 
     @abstractmethod
-    def map(self, describe: Callable[[Array], Array]) -> Array:
-        """`describe` of the history, or of consecutive parts of it with the results joined."""
+    def map(self, work: Callable[[Array], Array]) -> Array:
+        """`work` of the history, or of consecutive parts of it with the results joined."""
 
 
 class ArrayStore(Store):
@@ -78,5 +80,6 @@ class ArrayStore(Store):
     def _partial_sums(self, summing: sparse.csr_array) -> Array:
         return partial_sums(summing, self._values)
 
-    def map(self, describe: Callable[[Array], Array]) -> Array:
-        return describe(self._values)
+    def map(self, work: Callable[[Array], Array]) -> Array:
+        step = max(1, _CHUNK // self._values.shape[1])
+        return np.concatenate([work(self._values[i : i + step]) for i in range(0, len(self._values), step)])

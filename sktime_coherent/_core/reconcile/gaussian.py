@@ -1,8 +1,9 @@
 """Least-squares reconciliation of Gaussian forecasts."""
 
 import numpy as np
-from scipy import linalg
 
+from sktime_coherent._core.reconcile.least_squares import least_squares, whitener
+from sktime_coherent._core.stats.shrinkage import cosines
 from sktime_coherent._core.typing import Array
 
 # A standard deviation of 0 is raised to this share of the smallest positive one at its step.
@@ -11,11 +12,12 @@ _EXACT = 1e-5
 _SMALLEST = 1e-13
 
 
-def reconcile_gaussian(summing: Array, mean: Array, sd: Array, correlation: Array) -> tuple[Array, Array]:
+def reconcile_gaussian(
+    summing: Array, mean: Array, sd: Array, correlation: Array, actual: Array | None = None
+) -> tuple[Array, Array]:
     """Distribution of the lowest series, given Gaussian forecasts of sums of them.
 
     At each step, with W = D R D and D = diag(sd), it is N(C S' W^-1 m, C) where C = (S' W^-1 S)^-1.
-    A QR factorisation of the whitened S gives both without squaring its condition number.
 
     Parameters
     ----------
@@ -26,6 +28,9 @@ def reconcile_gaussian(summing: Array, mean: Array, sd: Array, correlation: Arra
         keeps its mean and gets no spread.
     correlation : (p, p) array
         R, positive definite.
+    actual : (p, p) array, optional
+        The errors' real correlation A, if R only serves to weight them. Then C is the covariance that the
+        estimate G m really has, G D A D G', and does not count each level as fresh evidence.
 
     Returns
     -------
@@ -35,8 +40,8 @@ def reconcile_gaussian(summing: Array, mean: Array, sd: Array, correlation: Arra
         that are correlated between steps stay so.
     """
     summing = np.asarray(summing, float)
-    (p, b), horizon = summing.shape, mean.shape[1]
-    whiten = linalg.solve_triangular(linalg.cholesky(correlation, lower=True), np.eye(p), lower=True)
+    b, horizon, whiten = summing.shape[1], mean.shape[1], whitener(correlation)
+    actual = None if actual is None else np.linalg.cholesky(actual)
     single = summing.sum(axis=1) == 1
     mean_low, factor = np.zeros((horizon, b)), np.zeros((horizon, b, b))
     for step in range(horizon):
@@ -44,8 +49,7 @@ def reconcile_gaussian(summing: Array, mean: Array, sd: Array, correlation: Arra
         exact = single & (spread == 0)
         repeats = summing[exact].sum(axis=0)
         mean_low[step] = centre[exact] @ summing[exact] / np.maximum(repeats, 1)
-        # In reverse order, so that the inverse of the upper triangle is a lower Cholesky factor.
-        free = np.flatnonzero(repeats == 0)[::-1]
+        free = np.flatnonzero(repeats == 0)
         if not len(free):
             continue
 
@@ -54,10 +58,12 @@ def reconcile_gaussian(summing: Array, mean: Array, sd: Array, correlation: Arra
         design = np.column_stack([summing[:, free], centre - summing @ mean_low[step]])
         # A sum of exact series alone says nothing about the others.
         design *= (design[:, :-1].any(axis=1) / np.maximum(spread, least))[:, None]
-        upper = np.linalg.qr(whiten @ design, mode="r")[: len(free)]
-        upper *= np.sign(np.diag(upper))[:, None]
-        root, _ = linalg.lapack.dtrtri(upper[:, :-1])
-        mean_low[step, free] = root @ upper[:, -1]
+        design = whiten @ design
+        weights, root = least_squares(design[:, :-1])
+        mean_low[step, free] = weights @ design[:, -1]
+        if len(uncertain) and actual is not None:
+            loadings = weights @ whiten * (spread > 0) @ actual
+            root = np.linalg.norm(loadings, axis=1)[:, None] * np.linalg.cholesky(cosines(loadings))
         if len(uncertain):
             factor[step][np.ix_(free, free)] = root
     return mean_low, factor

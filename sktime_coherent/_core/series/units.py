@@ -1,40 +1,30 @@
-"""The units of a series: the step between its possible values, and the spread of its covariates.
+"""The unit of a series: the step between its possible values, such as a piece, a pack or 0.1 kg.
 
-Both are read off the series' own history, through tallies whose size does not grow with it.
+It is read off the series' own history, through tallies whose size does not grow with it.
 """
 
 import math
 
 import numpy as np
 
-from sktime_coherent._core.demand.bank import Days
-from sktime_coherent._core.demand.filter import kernel
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
 _STEP, _LARGEST, _N_SALES, _N_SEEN, _N_ZEROS, _N_FRACTIONS, _N_TALLIES = range(7)
 _MAX_STEPS = 2000
 _TOLERANCE = 5e-7
 """Sales may have been stored as float32."""
+_STEPS_PER_SMALL_SALE = 1000
+
+kernel = compiled(fastmath={"contract", "arcp", "nsz"})
 
 
-def tally(tallies: Array, sales: Array, sold_out: Array) -> Array:
-    """The `tallies` with (series, periods) more sales taken in."""
-    result = tallies.copy()
-    _tally(result, np.require(sales, "f8", ["C", "W"]), np.require(sold_out, "?", ["C", "W"]))
-    return result
-
-
-def survey(days: Days) -> tuple[Array, Array]:
-    """The tallies of a whole history, and the scales of its covariates since each series' first sale.
-
-    The scales are (series, 3, covariates): the mean, the lowest and the highest value; NaN if none is known.
-    """
-    tallies = tally(np.zeros((len(days.sales), _N_TALLIES)), days.sales, days.sold_out)
-    on_sale = np.logical_or.accumulate(days.sales > 0, axis=1)[..., None]
-    values = np.where(on_sale, days.covariates, np.nan)
-    known = np.count_nonzero(~np.isnan(values), axis=1)
-    mean = np.nansum(values, axis=1, dtype=float) / np.where(known > 0, known, np.nan)
-    return tallies, np.stack([mean, np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)], axis=1)
+def tally(sales: Array, sold_out: Array | None = None, earlier: Array | None = None) -> Array:
+    """The tallies of (series, periods) `sales`, after those of any `earlier` periods."""
+    tallies = np.zeros((len(sales), _N_TALLIES)) if earlier is None else earlier.copy()
+    sold_out = np.zeros(sales.shape, bool) if sold_out is None else sold_out
+    _tally(tallies, np.require(sales, "f8", ["C", "W"]), np.require(sold_out, "?", ["C", "W"]))
+    return tallies
 
 
 def has_sold(tallies: Array) -> Array:
@@ -55,18 +45,18 @@ def read_units(tallies: Array) -> Array:
     return np.where(np.abs(short - step) < 0.3 * _TOLERANCE * step, short, step)
 
 
-def outgrown(scales: Array, covariates: Array) -> Array:
-    """Which series have new `covariates` far outside the range that their `scales` were taken on."""
-    low, high = scales[:, 1:2], scales[:, 2:]
-    inside = (covariates >= low - 0.5 * (high - low)) & (covariates <= high + 0.5 * (high - low))
-    return np.asarray((~inside & ~np.isnan(covariates)).any(axis=(1, 2)))
-
-
-def standardise(covariates: Array, scales: Array) -> Array:
-    """Covariates about their mean, in units of their range. What is unknown or never varied is 0."""
-    spread = scales[:, 2:] - scales[:, 1:2]
-    standard = (covariates - scales[:, :1]) / np.where(spread > 0, spread, np.nan)
-    return np.nan_to_num(standard, copy=False).clip(-2, 2).astype(np.float32)
+def common_unit(tallies: Array) -> float:
+    """The step that the sales of all series are multiples of or, if there is none, one too fine to matter."""
+    sold = tallies[has_sold(tallies)]
+    if len(sold) == 0:
+        return 1.0
+    merged, steps = sold.sum(axis=0), np.unique(sold[:, _STEP])
+    merged[_LARGEST], merged[_STEP] = sold[:, _LARGEST].max(), tally(steps[None])[0, _STEP] * steps.all()
+    unit = float(read_units(merged[None])[0])
+    finest = float(sold[:, _LARGEST].sum()) / 2**44  # keeps every sum exact in floating point
+    if unit >= finest:
+        return unit
+    return float(np.float32(max(np.quantile(sold[:, _LARGEST], 0.05) / _STEPS_PER_SMALL_SALE, finest)))
 
 
 @kernel

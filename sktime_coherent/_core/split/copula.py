@@ -3,8 +3,8 @@
 import functools
 
 import numpy as np
-from numba import njit
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
 MAX_THETA = 200.0
@@ -22,7 +22,7 @@ def _spearman_table() -> tuple[Array, Array]:
     return (theta + 1) / (theta - 1) - 2 * theta * log_theta / (theta - 1) ** 2, log_theta
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def strip_density(theta: float, u0: float, u1: float, v: Array, count: int, roots: Array, out: Array) -> None:
     """Mean copula density over the rectangles [u0, u1] x [v[j], v[j+1]] for j < `count`.
 

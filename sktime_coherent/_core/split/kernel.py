@@ -15,8 +15,8 @@ up between threads or machines.
 import math
 
 import numpy as np
-from numba import njit
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.split.copula import strip_density
 from sktime_coherent._core.split.marginals import EXACT, MAX_CELLS, tabulate
 from sktime_coherent._core.typing import Array
@@ -42,7 +42,7 @@ _GUIDE = 1 << _GUIDE_BITS
 _ONE = 1 << 24
 """Uniform numbers and probabilities are integers out of this."""
 
-compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+kernel = compiled(fastmath=True)
 
 
 def workspace() -> tuple[Array, ...]:
@@ -56,7 +56,7 @@ def workspace() -> tuple[Array, ...]:
     )
 
 
-@compiled
+@kernel
 def split_nodes(
     draws: Array,
     rows: Array,
@@ -144,7 +144,7 @@ def split_nodes(
             _apportion(a, b, shares, uniform, mean + (high - mean) / pull, mean_a / mean)
 
 
-@compiled
+@kernel
 def _share_rows(
     totals: Array, mean: float, pull: float, low: float, high: float, gap: float, row_of: Array, knots: Array
 ) -> tuple[int, int]:
@@ -175,7 +175,7 @@ def _share_rows(
     return first, last
 
 
-@compiled
+@kernel
 def _join(marginals: Array, count_a: int, count_b: int, theta: float, limit: float, joint: Array) -> None:
     """The probability of one pair of counts in each pair of cells whose sum can be at most `limit`."""
     edges_a, density_a, cdf_a = marginals[0], marginals[1], marginals[2]
@@ -189,7 +189,7 @@ def _join(marginals: Array, count_a: int, count_b: int, theta: float, limit: flo
             joint[i, j] *= density_a[i] * density_b[j]
 
 
-@compiled
+@kernel
 def _condition(
     z: float,
     marginals: Array,
@@ -248,7 +248,7 @@ def _condition(
     return stop
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _hash(x: np.uint32) -> np.uint32:
     """Chris Wellons' public-domain "lowbias32" mixing constants."""
     mixed = np.uint32(np.uint32(x ^ np.uint32(x >> 16)) * np.uint32(0x7FEB352D))
@@ -256,7 +256,7 @@ def _hash(x: np.uint32) -> np.uint32:
     return np.uint32(mixed ^ np.uint32(mixed >> 16))
 
 
-@compiled
+@kernel
 def _uniforms(node_keys: Array, draw_keys: Array, lasting: float, common: float, out: Array) -> None:
     own_key, common_key = node_keys[0], node_keys[1]
     below_lasting, below_common = np.uint32(256 * lasting + 0.5), np.uint32(256 * common + 0.5)
@@ -268,7 +268,7 @@ def _uniforms(node_keys: Array, draw_keys: Array, lasting: float, common: float,
         out[j] = np.uint32(kept if np.uint32(once & 255) < below_lasting else once) >> 8
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _look_up(row: int, u: int, guide: Array, cumulative: Array) -> np.uint64:
     """The entry of `row` that covers the uniform number `u`."""
     cell = np.uint64(guide[np.uint64((row << _GUIDE_BITS) + (u >> (24 - _GUIDE_BITS)))])
@@ -277,7 +277,7 @@ def _look_up(row: int, u: int, guide: Array, cumulative: Array) -> np.uint64:
     return cell
 
 
-@compiled
+@kernel
 def _apportion(a: Array, b: Array, shares: Array, uniform: Array, reach: float, usual_share: float) -> None:
     """Give A its drawn share of each total up to `reach`, and its usual share beyond, rounded at random."""
     for j in range(len(a)):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sktime_coherent._core.hierarchy.sums import first_sale
 from sktime_coherent._core.items.adaptive import STAGES, ShareModel, stage_of
 from sktime_coherent._core.items.data import USUAL_HALF_LIFE, Surroundings, relative
+from sktime_coherent._core.series.availability import on_sale
 from sktime_coherent._core.split.copula import theta_from_spearman
 from sktime_coherent._core.split.kernel import COMMON, LASTING, MEANS, N_COLUMNS, PULL, THETA, VARIANCES
 from sktime_coherent._core.split.marginals import EXACT
@@ -139,7 +139,7 @@ def static_law(sales: Array, half_life: float, copula: bool) -> StaticLaw:
     past = sales.shape[1]
     window = int(np.clip(_HALF_LIVES_KEPT * half_life, 1, past))
     history = sales[:, -window:].astype(float)
-    seen = (np.arange(past - window, past) >= first_sale(sales)[:, None]) & ~np.isnan(history)
+    seen = on_sale(sales)[:, -window:] & ~np.isnan(history)
     weights = recency(window, half_life)
     weights /= weights.sum()
     coverage = np.maximum(seen @ weights, 1e-300)

@@ -2,8 +2,7 @@
 
 import math
 
-from numba import njit
-
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
 EXACT = 32
@@ -12,7 +11,7 @@ MAX_CELLS = 256
 _NEGLIGIBLE = 1e-25
 
 
-@njit(cache=True, nogil=True, fastmath=False, error_model="numpy")
+@compiled(fastmath=False)
 def tabulate(mean: float, variance: float, limit: float, edges: Array, density: Array, cdf: Array) -> int:
     """Cut the counts up to `limit` into cells, and return how many there are.
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.split.kernel import MEANS, PULL, VARIANCES, split_nodes, workspace
 from sktime_coherent._core.split.laws import BranchLaw
 from sktime_coherent._core.split.tree import halve
@@ -144,7 +144,7 @@ def _rescaled(laws: Array, scale: float) -> Array:
     return scaled
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add(sums: Array, slots: Array, steps: Array, draws: Array) -> None:
     for leaf in range(len(draws)):
         for slot in slots[leaf]:

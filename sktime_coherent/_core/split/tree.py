@@ -4,8 +4,8 @@ import functools
 import math
 
 import numpy as np
-from numba import njit
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
 _RANK_BINS = 512
@@ -23,7 +23,7 @@ def halve(n_leaves: int) -> Array:
     return np.concatenate([[[0, middle, n_leaves]], halve(middle), halve(n_leaves - middle) + middle])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def sum_halves(nodes: Array, leaves: Array) -> Array:
     """(nodes, 2) sums of a number per leaf over each half."""
     sums, halves = leaves.copy(), np.empty((len(nodes), 2))
@@ -34,7 +34,7 @@ def sum_halves(nodes: Array, leaves: Array) -> Array:
     return halves
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def describe_halves(nodes: Array, history: Array, weights: Array) -> tuple[Array, Array]:
     """Weighted variances (nodes, 2) of the halves' summed histories, and Spearman's rho between them.
 
@@ -65,7 +65,7 @@ def describe_halves(nodes: Array, history: Array, weights: Array) -> tuple[Array
     return variances, rho
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def _centred_ranks(series: Array, weights: Array, bins: Array, mass: Array, out: Array) -> None:
     """Weighted mid-ranks less one half, by counting. Counts that span up to 255 get a bin each."""
     low, high = series[0], series[0]

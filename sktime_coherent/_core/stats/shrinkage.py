@@ -153,3 +153,12 @@ def _towards(covariance: Array, target: Array, noise: Array, n: int) -> Array:
     intensity = np.divide(noise, distance, out=np.ones_like(distance), where=(distance > 0) & (n > 1))
     gap *= np.clip(intensity, 0, 1)[..., None, None]
     return np.add(gap, covariance, out=gap)
+
+
+def cosines(rows: Array) -> Array:
+    """Cosines between rows, just positive definite. A row of zeros is uncorrelated with the rest."""
+    norms = np.linalg.norm(rows, axis=1, keepdims=True)
+    unit = rows / np.where(norms > 0, norms, 1)
+    correlation = (1 - 1e-6) * unit @ unit.T
+    np.fill_diagonal(correlation, 1)
+    return correlation

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from sktime_coherent._core.reconcile.gaussian import reconcile_gaussian
-from sktime_coherent._core.stats.shrinkage import shrunk_correlation
+from sktime_coherent._core.stats.shrinkage import cosines, shrunk_correlation
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.base_forecast import BaseForecast
 
@@ -55,21 +55,6 @@ def reconcile_calibrated(summing: Array, mean: Array, sd: Array, residuals: Arra
     factor : (H, b, b) array
         Lower Cholesky factors of the covariances.
     """
-    correlation = _correlation(np.nan_to_num(residuals).astype(float) * np.any(sd, axis=1, keepdims=True))
+    correlation = cosines(np.nan_to_num(residuals).astype(float) * np.any(sd, axis=1, keepdims=True))
     shrunk = _CORRELATION_IN_WEIGHTS * correlation + (1 - _CORRELATION_IN_WEIGHTS) * np.eye(len(sd))
-    mean_low, factor = reconcile_gaussian(summing, mean, sd, shrunk)
-    root = np.linalg.solve(shrunk, np.linalg.cholesky(correlation))
-    for step, spread in enumerate(sd.T):
-        weighted = summing.T * np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 0)
-        loadings = factor[step] @ (weighted.T @ factor[step]).T @ root
-        factor[step] = np.linalg.norm(loadings, axis=1)[:, None] * np.linalg.cholesky(_correlation(loadings))
-    return mean_low, factor
-
-
-def _correlation(rows: Array) -> Array:
-    """Cosines between rows, just positive definite. A row of zeros is uncorrelated with the rest."""
-    norms = np.linalg.norm(rows, axis=1, keepdims=True)
-    unit = rows / np.where(norms > 0, norms, 1)
-    correlation = (1 - 1e-6) * unit @ unit.T
-    np.fill_diagonal(correlation, 1)
-    return correlation
+    return reconcile_gaussian(summing, mean, sd, shrunk, correlation)

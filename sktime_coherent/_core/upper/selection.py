@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 from sktime_coherent._core.hierarchy.formula import Level, sort_levels
 from sktime_coherent._core.hierarchy.structure import Hierarchy
-from sktime_coherent._core.hierarchy.sums import since_first_sale
+from sktime_coherent._core.series.availability import since_first_sale
 from sktime_coherent._core.typing import Array
 
 MAX_AUTOMATIC = 600

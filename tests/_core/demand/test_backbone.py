@@ -74,7 +74,7 @@ def test_features_do_not_read_the_day_that_they_describe():
     ],
 )
 def test_units(sales, sold_out, unit):
-    assert units.read_units(units.survey(days(sales, sold_out))[0]) == [unit]
+    assert units.read_units(units.tally(*days(sales, sold_out)[:2])) == [unit]
 
 
 def test_history_keeps_every_day_in_few_blocks():

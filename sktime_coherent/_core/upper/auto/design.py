@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sktime_coherent._core.series.seasons import harmonics, season_terms
 from sktime_coherent._core.typing import Array
 
 _YEAR = 365.25
@@ -105,8 +106,7 @@ def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:
 def build_design(terms: Terms, X: Array, dates: Array | None) -> Design:
     """The columns over the periods of (n or 1, T, regressors) `X`, which start where the history does."""
     length = X.shape[1]
-    season = _harmonics(np.arange(length) / terms.period, min(terms.period // 2, _MOST_HARMONICS))
-    season = season[:, : terms.period - 1]
+    season = season_terms(np.arange(length), terms.period, _MOST_HARMONICS)
     blocks = [*_calendar_blocks(terms, season, dates), *_regressor_blocks(terms, season[:, :6], X)]
     names = np.repeat([name for name, _ in blocks], [block.shape[-1] for _, block in blocks])
     differs = np.repeat([block.ndim == 3 for _, block in blocks], [block.shape[-1] for _, block in blocks])
@@ -122,8 +122,8 @@ def _calendar_blocks(terms: Terms, season: Array, dates: Array | None) -> Iterat
     cycles = {"season": season}
     if dates is not None:
         days = (dates - np.datetime64("2000")) / np.timedelta64(1, "D")
-        cycles["year"] = _harmonics(days / _YEAR, terms.year_harmonics)
-        cycles["month"] = _harmonics(_day_of_year(dates) / 31, terms.month_harmonics)
+        cycles["year"] = harmonics(days / _YEAR, terms.year_harmonics)
+        cycles["month"] = harmonics(_day_of_year(dates) / 31, terms.month_harmonics)
         yield "anniversaries", _day_of_year(dates)[:, None] == terms.anniversaries
     for name, cycle in cycles.items():
         for band, columns in enumerate(np.split(cycle, [4, 12, 24], axis=1)):
@@ -149,12 +149,6 @@ def _shifted(x: Array, lag: int) -> Array:
     """(..., T, 1) values `lag` periods later, with 0 where they come from outside."""
     source = np.arange(x.shape[-2]) - lag
     return np.take(x, source, axis=-2, mode="clip") * ((source >= 0) & (source < len(source)))[:, None]
-
-
-def _harmonics(phase: Array, count: int) -> Array:
-    """Cosine and sine of each harmonic in turn, for a phase in cycles."""
-    angle = 2 * np.pi * (phase[:, None] % 1) * np.arange(1, count + 1)
-    return np.stack([np.cos(angle), np.sin(angle)], axis=2).reshape(len(phase), 2 * count)
 
 
 def _day_of_year(dates: Array) -> Array:

@@ -1,8 +1,8 @@
 """Compiled recursions of the default upper model. All skip unknown values, and use plain loops."""
 
 import numpy as np
-from numba import njit
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
 # Errors beyond this many mean absolute errors are outliers; at what rate that mean adapts.
@@ -15,7 +15,7 @@ _SHIFT, _GAP_RATE = 6.0, 0.01
 _VALUES_BEFORE_RESTART = 30
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def whiten(columns: Array, weight: Array, rate: float) -> None:
     """Replace (T, k) `columns` by their one-step errors under a local level, times `weight`.
 
@@ -35,7 +35,7 @@ def whiten(columns: Array, weight: Array, rate: float) -> None:
             columns[t, j] = factor * error
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def clip_outliers(values: Array, clip: Array, rate: float) -> tuple[Array, Array]:
     """(n, T) `values` pulled to within a band about a local level, and the mean absolute error so far.
 
@@ -61,7 +61,7 @@ def clip_outliers(values: Array, clip: Array, rate: float) -> tuple[Array, Array
     return cleaned, scales
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def smooth(
     values: Array, rates: Array, season_rates: Array, period: int, origins: Array, steps: Array
 ) -> Array:

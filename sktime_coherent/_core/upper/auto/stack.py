@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sktime_coherent._core.stats.ridge import huber_weights, pooled_ridge
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.auto.filters import smooth
 
@@ -68,9 +69,5 @@ def fit_weights(corrections: Array, target: Array, recency: Array) -> Array:
     # A series without errors must not outweigh the rest, through the corrections that all share.
     known &= size > 1e-6
     size = np.maximum(size, max(0.2 * np.median(size), 1e-6))
-    weight = known * recency / (size * np.maximum(np.abs(error), _HUBER * size))
-    weighted = (corrections * weight[..., None]).swapaxes(2, 3)
-    gram, moments, eye = weighted @ corrections, weighted @ error[..., None], np.eye(len(_PRIOR))
-    pooled = np.linalg.solve(gram.mean(axis=0) + _POOLED_PENALTY * eye, moments.mean(axis=0))
-    own = np.linalg.solve(gram + _OWN_PENALTY * eye, moments - gram @ pooled)
-    return _PRIOR + (pooled + own)[..., 0]
+    weight = known * recency * huber_weights(error, _HUBER * size) / (_HUBER * size**2)
+    return _PRIOR + pooled_ridge(corrections, error, weight, _POOLED_PENALTY, _OWN_PENALTY)

@@ -9,8 +9,8 @@ depend on its number of threads.
 """
 
 import numpy as np
-from numba import njit
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
 # In units of a regressor's typical deviation: shrinks the effect of a dummy seen once by about 2%.
@@ -23,7 +23,7 @@ PERFECT_FIT = 1e-10
 _NEGLIGIBLE = 1e-100
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def run_filter(y: Array, smoothing: Array, state: Array, lanes: Array) -> None:
     """Replace each column of `lanes` by its one-step errors.
 
@@ -60,7 +60,7 @@ def run_filter(y: Array, smoothing: Array, state: Array, lanes: Array) -> None:
         phase = phase + 1 if phase + 1 < period else 0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def aicc(sse: float, count: int, size: int) -> float:
     """AICc, up to a constant, of `size` parameters besides the variance; infinite if too many."""
     if count <= size + 2:
@@ -68,7 +68,7 @@ def aicc(sse: float, count: int, size: int) -> float:
     return count * np.log(sse / count + PERFECT_FIT) + 2 * (size + 1) * count / (count - size - 2)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _first_known(y: Array) -> int:
     first = 0
     while first < len(y) and np.isnan(y[first]):
@@ -76,7 +76,7 @@ def _first_known(y: Array) -> int:
     return first
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _gram(y: Array, lanes: Array) -> Array:
     """Cross-products of the columns of `lanes` over the rows where `y` is known."""
     width, rows = lanes.shape[1], 128
@@ -109,7 +109,7 @@ def _gram(y: Array, lanes: Array) -> Array:
     return gram
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def _solve(gram: Array, target: int, forced: int, count: int, size: int) -> Array:
     """Regress column `target` on the first `forced` columns and on those others that pay.
 
@@ -149,7 +149,7 @@ def _solve(gram: Array, target: int, forced: int, count: int, size: int) -> Arra
     return coefficients
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def least_squares(
     y: Array,
     X: Array,
@@ -241,7 +241,7 @@ def least_squares(
     return state, coefficients, adjusted, fitted
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def squared_errors(y: Array, candidates: Array, period: Array, state: Array) -> Array:
     """Sum of squared one-step errors, (n, L), for (n, 4, L) candidate smoothing parameters."""
     width = candidates.shape[2]

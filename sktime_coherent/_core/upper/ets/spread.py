@@ -1,8 +1,8 @@
 """Forecast spread of the additive ETS model: the current error variance and its growth by step."""
 
 import numpy as np
-from numba import njit
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.ets.filter import PERFECT_FIT
 
@@ -13,7 +13,7 @@ _SHORTEST_HALF_LIFE = 6.0
 _DISCOUNT_PENALTY = 2.0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def discounted_variance(residuals: Array, discount: Array) -> tuple[Array, Array]:
     """Exponentially weighted mean square of each row, and how well it predicted the next error.
 

@@ -1,0 +1,16 @@
+"""Seasonal terms."""
+
+import numpy as np
+
+from sktime_coherent._core.typing import Array
+
+
+def harmonics(phase: Array, count: int) -> Array:
+    """Cosine and sine of each harmonic in turn, for a phase in cycles."""
+    angle = 2 * np.pi * (phase[:, None] % 1) * np.arange(1, count + 1)
+    return np.stack([np.cos(angle), np.sin(angle)], axis=2).reshape(len(phase), 2 * count)
+
+
+def season_terms(phase: Array, period: int, most_harmonics: int) -> Array:
+    """The harmonics that whole phases of a season of `period` can tell apart: at most period - 1 columns."""
+    return harmonics(phase / period, min(period // 2, most_harmonics))[:, : period - 1]
