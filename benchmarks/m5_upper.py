@@ -11,18 +11,19 @@ reach back to the early origins. Seconds are CPU time for one fit and one foreca
 import argparse
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 from m5_data import ALPHA, HORIZON, ORIGIN
 
+from sktime_coherent._core.upper.auto.model import AutoModel
+from sktime_coherent._core.upper.auto.settings import AutoSettings
 from sktime_coherent._core.upper.base_forecast import BaseForecast
 from sktime_coherent._core.upper.draws import draw_branches
-from sktime_coherent._sktime.upper import UpperData, fit_member, forecast_members
+from sktime_coherent._core.upper.protocol import UpperData
+from sktime_coherent._sktime.upper import upper_model
 
 KEYS = ["state_id", "store_id", "cat_id", "dept_id"]
 LEVELS = [[], *([key] for key in KEYS), *([place, good] for place in KEYS[:2] for good in KEYS[2:])]
@@ -30,25 +31,26 @@ LATEST, SAMPLES = 4, 1000
 
 
 class Variant(NamedTuple):
-    """Members of the upper model, names in ``sktime_coherent.topdown`` to replace, and a last change."""
+    """Members of the upper model, and a last change."""
 
     members: list[Any]
-    patches: dict[str, Any] | None = None
     change: Callable[[BaseForecast], BaseForecast] = lambda forecast: forecast
 
 
 MODELS = {'`"ets"`': Variant(["ets"]), '`"auto"`': Variant(["auto"])}
+
+
+def auto(**settings: Any) -> Variant:
+    return Variant([AutoModel(AutoSettings(**settings))])
+
+
 ABLATIONS = {
-    "without effects of the date": Variant(["auto"], {"upper_models.as_dates": lambda calendar: None}),
-    "without the days around events": Variant(["auto"], {"auto_design._WINDOWS": ()}),
-    "without borrowing the mean effect": Variant(["auto"], {"auto_effects._BORROWED": 0}),
-    "without roots and outlier clipping": Variant(["auto"], {"auto._SPARSE": -1}),
-    "with fixed weights of the smoothers": Variant(
-        ["auto"], {"auto_stack._POOLED_PENALTY": 1e12, "auto_stack._OWN_PENALTY": 1e12}
-    ),
-    "without widening the backtest's spread": Variant(
-        ["auto"], {"auto_spread._WIDENING": 1, "auto_spread._EXTRA_TAIL": 0}
-    ),
+    "without effects of the date": auto(uses_dates=False),
+    "without the days around events": auto(windows=()),
+    "without borrowing the mean effect": auto(borrowed=0),
+    "without roots and outlier clipping": auto(sparse=-1),
+    "with fixed weights of the smoothers": auto(penalties=(1e12, 1e12)),
+    "without widening the backtest's spread": auto(widening=1, extra_tail=0),
     "with Gaussian reconciliation": Variant(["auto"], change=lambda forecast: forecast._replace(tail=None)),
 }
 
@@ -76,7 +78,7 @@ def load(folder: Path) -> Upper:
     events = pd.get_dummies(calendar["event_name_1"].astype(object).fillna("none"))
     X = calendar.filter(like="snap_").join(events)
     dates = pd.DatetimeIndex(calendar["date"], freq="D")
-    data = UpperData(summing @ values, dates, X.to_numpy(float)[None], list(X))
+    data = UpperData(summing @ values, X.to_numpy(float)[None], list(X), dates.to_numpy(), 7)
 
     items = pd.read_parquet(folder / "sales.parquet").astype(dict.fromkeys([*KEYS, "item_id"], str))
     units = items[[f"d_{ORIGIN - day}" for day in range(HORIZON)]].sum(axis=1)
@@ -92,12 +94,14 @@ def load(folder: Path) -> Upper:
 
 def score(upper: Upper, variant: Variant, origin: int) -> tuple[float, float, np.ndarray]:
     """The loss, the seconds, and each level's coverage by 95% intervals, at one origin."""
-    history, calendar, design, names = upper.data
+    history, design, names, dates, period = upper.data
     past, actual = history[:, :origin], history[:, origin : origin + HORIZON]
-    known, ahead = (UpperData(past, calendar[:t], design[:, :t], names) for t in (origin, origin + HORIZON))
+    known, ahead = (
+        UpperData(past, design[:, :t], names, dates[:t], period) for t in (origin, origin + HORIZON)
+    )
     start = time.process_time()
-    members = [fit_member(spec, known, None, HORIZON, 1) for spec in variant.members]
-    forecast = variant.change(forecast_members(members, ahead))
+    model = upper_model(variant.members, pd.DatetimeIndex(dates[:origin], freq="D"))
+    forecast = variant.change(model.forecast(model.fit(known, HORIZON, 1), ahead))
     seconds = time.process_time() - start
 
     draws = draw_branches(forecast, upper.summing, np.arange(1, HORIZON + 1), SAMPLES, origin)
@@ -137,10 +141,7 @@ def main() -> None:
     variants = MODELS | (ABLATIONS if args.ablate else {}) | (with_chronos() if args.chronos else {})
     print(f"| Model | Loss | Latest {LATEST} | Coverage | Seconds |\n|{'---|' * 5}")
     for name, variant in variants.items():
-        with ExitStack() as stack:
-            for target, value in (variant.patches or {}).items():
-                stack.enter_context(mock.patch(f"sktime_coherent.topdown.{target}", value))
-            results = [score(upper, variant, ORIGIN - HORIZON * back) for back in range(args.origins)]
+        results = [score(upper, variant, ORIGIN - HORIZON * back) for back in range(args.origins)]
         loss, seconds, coverage[name] = map(np.array, zip(*results, strict=True))
         pooled = 100 * coverage[name].mean(axis=0)
         figures = f"{loss.mean():.4f} | {loss[:LATEST].mean():.4f} | {pooled.min():.0f}-{pooled.max():.0f}%"

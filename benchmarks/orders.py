@@ -14,7 +14,8 @@ from scipy import special, stats
 
 from sktime_coherent import ICGPSNewsvendor
 from sktime_coherent._core.demand.episodes import stock_shelves
-from sktime_coherent._core.demand.training import collect, mean_loss
+from sktime_coherent._core.demand.settings import FORMAT_1
+from sktime_coherent._core.demand.training import Backbone, collect, mean_loss
 from sktime_coherent.evaluation import simulate_orders
 from sktime_coherent.newsvendor import Episodes, baselines, meta_train
 
@@ -125,7 +126,7 @@ def shifts(count, n_chronos):
 
 
 def loss_against_regret(count, _):
-    held_out = collect(weibull_episodes, 100_000, "light", DEVICE, np.random.default_rng(1))
+    held_out = collect(weibull_episodes, 100_000, Backbone("light", FORMAT_1), np.random.default_rng(1))
     trials, rows = Trials({"": (0.9, weibull)}, count), {}
     for rounds in (1, 2, 8, 64):
         model = train_on_the_prior(start=None, rounds=rounds, round_size=10_000, learning_rate=3e-3)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from sktime_coherent.topdown.forecaster import E2ETDForecaster
     from sktime_coherent.topdown.reconciler import CopulaTopDownReconciler
 
+__version__ = "0.2.0"
+
 __all__ = [
     "CensoredDemandImputer",
     "CoherentCombinationRegressor",

@@ -117,6 +117,12 @@ def as_dates(calendar: pd.Index) -> pd.DatetimeIndex | None:
     return calendar.tz_localize(None) if isinstance(calendar, pd.DatetimeIndex) else None
 
 
+def as_datetimes(calendar: pd.Index) -> Array | None:
+    """`as_dates` as a plain array."""
+    dates = as_dates(calendar)
+    return None if dates is None else dates.to_numpy()
+
+
 def seasonal_period(calendar: pd.Index) -> int:
     """Periods in the natural cycle: a day for sub-daily data, a week for daily data, else a year."""
     dates = as_dates(extend(calendar[:1], 20))

@@ -1,6 +1,6 @@
 """Regressors that differ between bottom series, such as prices, laid out for the shares."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from sktime_coherent._frames.keys import match_keys
 from sktime_coherent._frames.regressors import Regressors, encode
 
 CovariateSpec = tuple[Hashable, str | int | None]
-"""A column of X, and what is taken of it: "log", its value for None, or the indicator of the category with that code."""
+"""A column of X, and what is taken of it: "log", None for its value, or the code of a category."""
 
 
 def choose_covariates(regressors: Regressors | None, calendar: pd.Index) -> list[CovariateSpec]:
@@ -33,7 +33,7 @@ def choose_covariates(regressors: Regressors | None, calendar: pd.Index) -> list
 
 def gather_covariates(
     regressors: Regressors | None,
-    specs: list[CovariateSpec],
+    specs: Sequence[CovariateSpec],
     series: pd.DataFrame,
     branch_of: Array,
     calendar: pd.Index,
@@ -48,7 +48,7 @@ def gather_covariates(
     for out, (name, form) in zip(values, specs, strict=True):
         column = regressors.columns[name].on(calendar, np.nan).values
         known = ~np.isnan(column)
-        column = np.log(np.maximum(column, 1e-30)) if form == "log" else encode(column, form)  # type: ignore[arg-type]
+        column = np.log(np.maximum(column, 1e-30)) if isinstance(form, str) else encode(column, form)
         column = np.where(known, column, 0.0)
         seen = known[:, :past].sum(axis=1, keepdims=True)
         usual = column[:, :past].sum(axis=1, keepdims=True, dtype=float) / np.maximum(seen, 1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._core.experts.history import History, make_history
+from sktime_coherent._core.experts.history import CycleHistory, make_history
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import extend
 from sktime_coherent._frames.cycles import Cycles
@@ -14,7 +14,7 @@ from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.regressors import Regressors, Term, encode
 
 
-class Inputs:
+class CycleInputs:
     """All series, with their regressors up to `leads` cycles ahead."""
 
     def __init__(self, y: Panel, X: Regressors | None, cycles: Cycles, leads: int = 1) -> None:
@@ -48,7 +48,7 @@ class Inputs:
         """What an expert's `X` calls the `columns`."""
         return [self._X.term_name(term) for term in columns] if self._X else []
 
-    def history(self, series: int, columns: list[Term]) -> History:
+    def history(self, series: int, columns: list[Term]) -> CycleHistory:
         """One series."""
         values, table = self._y.values[series], self._cycles.table
         if np.isnan(values).all():

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.demand.bank import Days
-from sktime_coherent._core.demand.state import History
+from sktime_coherent._core.demand.state import SalesHistory
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
 from sktime_coherent._frames.keys import match_keys, series_label
@@ -21,7 +21,7 @@ _REMEMBERED = 28
 """Past periods of the covariates that tell whether a column has gaps."""
 
 
-class Columns(NamedTuple):
+class ColumnRoles(NamedTuple):
     """What the columns of `X` mean."""
 
     flag: Hashable | None
@@ -46,13 +46,15 @@ class Entries(NamedTuple):
 class Ledger:
     """The labels of a history's rows and periods, and what is known of the covariates to come."""
 
-    columns: Columns
+    columns: ColumnRoles
     keys: pd.DataFrame
     calendar: pd.Index
     regressors: Regressors | None
 
     @classmethod
-    def open(cls, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, columns: Columns) -> tuple[Self, Days]:
+    def open(
+        cls, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, columns: ColumnRoles
+    ) -> tuple[Self, Days]:
         """Read a first history, whose index gave `rows`."""
         regressors = None
         if X is not None:
@@ -64,11 +66,11 @@ class Ledger:
             raise ValueError(f"X is missing, but covariates={columns.covariates!r} names columns of it.")
         ledger = cls(columns, rows.keys, rows.calendar, regressors)
         sales = rows.panel(demand(rows, y.iloc[:, 0])).values
-        sold_out = ledger._flags(rows, y, X, rows.calendar, sales) == 1
-        return ledger._trimmed(), Days(sales, sold_out, ledger._covariates(rows.calendar))
+        sold_out = ledger.flags(rows, y, X, rows.calendar, sales) == 1
+        return ledger.trimmed(), Days(sales, sold_out, ledger.covariates(rows.calendar))
 
     def enter(
-        self, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, history: History, gap: float = 0.0
+        self, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, history: SalesHistory, gap: float = 0.0
     ) -> tuple[Self, Entries]:
         """Read new or corrected rows. Periods between the history and them get the sales `gap`."""
         values, end = demand(rows, y.iloc[:, 0], RETURNS_IN_ANY_UPDATE), self.calendar[-1]
@@ -88,7 +90,7 @@ class Ledger:
 
         n_past = len(window) - n_new
         before = _widened(known, source, n_past)
-        flags, covariates = ledger._flags(rows, y, X, window, sales.values), ledger._covariates(window)
+        flags, covariates = ledger.flags(rows, y, X, window, sales.values), ledger.covariates(window)
         if first > end:  # flags go with their sales: X alone does not rewrite the past
             flags[:, :n_past] = covariates[:, :n_past] = np.nan
         for given, kept in ((flags, before.sold_out), (covariates, before.covariates)):
@@ -101,18 +103,18 @@ class Ledger:
             differs = (now[:, :n_past] != then) & ~(np.isnan(now[:, :n_past]) & np.isnan(then))
             changed |= differs.reshape(len(keys), -1).any(axis=1)
         if not changed.any() and calendar[0] == self.calendar[0]:
-            return ledger._trimmed(), Entries(None, None, new)
+            return ledger.trimmed(), Entries(None, None, new)
         past = _widened(history.read(), source, len(calendar) - n_new)
         past = past._replace(sales=past.sales.astype(days.sales.dtype, copy=False))
         for whole, part in zip(past, days, strict=True):
             whole[:, -n_past:] = part[:, :n_past]
-        return ledger._trimmed(), Entries(past, np.where(changed, -1, source), new)
+        return ledger.trimmed(), Entries(past, np.where(changed, -1, source), new)
 
     def future(self, X: pd.DataFrame | None, times: pd.Index) -> Array:
         """(series, times, covariates) after the history. No flag is read."""
         ledger = self.with_covariates(X, self.keys)
         ledger.require(self.calendar, times, self.keys)
-        return ledger._covariates(times)
+        return ledger.covariates(times)
 
     def with_covariates(self, X: pd.DataFrame | None, keys: pd.DataFrame) -> Self:
         """With the covariates in `X` laid over those that are known."""
@@ -138,7 +140,7 @@ class Ledger:
         )
         return np.stack([np.full(len(self.keys), seed, np.uint64), np.frombuffer(digests, "<u8")], axis=1)
 
-    def _flags(
+    def flags(
         self, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, times: pd.Index, sales: Array
     ) -> Array:
         """(series, times): 1 where sold out, 0 where not, and NaN where `X` does not say."""
@@ -166,7 +168,7 @@ class Ledger:
         table = _for_series(given.panel(values, np.nan), self.keys, times)
         return np.where(np.isnan(table), np.nan, sales >= table * (1 - 1e-6)) if is_stock else table
 
-    def _covariates(self, times: pd.Index) -> Array:
+    def covariates(self, times: pd.Index) -> Array:
         """(series, times, covariates), with an indicator for each category."""
         parts = [np.empty((len(self.keys), len(times), 0), np.float32)]
         if self.regressors is not None:
@@ -175,7 +177,7 @@ class Ledger:
                 parts += [encode(values, code) for _, code in self.regressors.terms(name)]
         return np.concatenate(parts, axis=2, dtype=np.float32)
 
-    def _trimmed(self) -> Self:
+    def trimmed(self) -> Self:
         """Without the covariates of the distant past, which the history holds."""
         if self.regressors is None:
             return self

@@ -1,5 +1,6 @@
 """sktime's Chronos-2 forecaster as the upper model: one pass over all series and their regressors."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sktime.forecasting.base import BaseForecaster
 from sktime_coherent._core.chronos import load_chronos
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.base_forecast import BaseForecast, step_correlation
+from sktime_coherent._core.upper.protocol import UpperData
 from sktime_coherent._sktime.series_model import autoregression_errors
 
 # Most series that attend to one another. The cost of that grows with the square.
@@ -22,6 +24,24 @@ def is_chronos(forecaster: Any) -> bool:
         "sktime.forecasting.chronos2",
         "Chronos2Forecaster",
     )
+
+
+@dataclass(frozen=True, eq=False)
+class ChronosModel:
+    """An `UpperModel` that learns nothing."""
+
+    forecaster: BaseForecaster
+
+    def fit(self, data: UpperData, horizon: int, workers: int) -> None:
+        """Load the network, so that a missing one is found out at once."""
+        load_pipeline(self.forecaster)
+
+    def update(self, state: None, data: UpperData) -> None:
+        """See `UpperModel`."""
+
+    def forecast(self, state: None, data: UpperData) -> BaseForecast:
+        """See `UpperModel`."""
+        return forecast_chronos(self.forecaster, data.history, data.design)
 
 
 def load_pipeline(forecaster: BaseForecaster) -> Any:

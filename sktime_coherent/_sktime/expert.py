@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import BaseForecaster
 
-from sktime_coherent._core.experts.history import History
+from sktime_coherent._core.experts.history import CycleHistory
 from sktime_coherent._core.hierarchy.blocks import Layout
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.cycles import Cycles
@@ -47,18 +47,26 @@ class SktimeExpert:
     cycles: Cycles
     aggregation: str
     regressors: list[str]
+    keeps_up: bool = False
 
     def fitted_at(self, origin: int) -> int:
         """See `Expert`."""
         return origin
 
-    def fit(self, history: History, blocks: Layout, origin: int, leads: int) -> dict[int, BaseForecaster]:
+    def fit(
+        self, history: CycleHistory, blocks: Layout, origin: int, leads: int
+    ) -> dict[int, BaseForecaster]:
         """See `Expert`."""
         present = origin == len(history.values)
         return self._each_level(partial(self._fit_level, history, origin, leads), self.forecasters, present)
 
     def predict(
-        self, model: dict[int, BaseForecaster], history: History, blocks: Layout, origins: Array, leads: int
+        self,
+        model: dict[int, BaseForecaster],
+        history: CycleHistory,
+        blocks: Layout,
+        origins: Array,
+        leads: int,
     ) -> Array:
         """See `Expert`. There is one origin."""
         origin = int(origins[0])
@@ -87,7 +95,7 @@ class SktimeExpert:
         return results
 
     def _fit_level(
-        self, history: History, origin: int, leads: int, k: int, forecaster: BaseForecaster
+        self, history: CycleHistory, origin: int, leads: int, k: int, forecaster: BaseForecaster
     ) -> BaseForecaster:
         period = self.cycles.period
         # Blocks from before the first value are left out, unless there would be none.
@@ -98,7 +106,7 @@ class SktimeExpert:
         return fit_clone(forecaster, pd.Series(values, index, name="y"), X, leads * period // k)
 
     def _predict_level(
-        self, history: History, origin: int, leads: int, k: int, fitted: BaseForecaster
+        self, history: CycleHistory, origin: int, leads: int, k: int, fitted: BaseForecaster
     ) -> Array:
         period = self.cycles.period
         index = self.cycles.index((history.first + origin) * period, leads * period // k, k)

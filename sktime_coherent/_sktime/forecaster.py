@@ -1,11 +1,11 @@
 """The base class of our forecasters: sktime's private hooks, and every predict method from draws."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sktime.datatypes import convert_to
+from sktime.datatypes import VectorizedDF, convert_to
 from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
 
 from sktime_coherent._core.draws import summaries
@@ -17,6 +17,8 @@ from sktime_coherent._frames.panel import read_times
 from sktime_coherent._sktime.estimator import Estimator
 
 MTYPES = ["pd.DataFrame", "pd-multiindex", "pd_multiindex_hier"]
+_NOTED_OF_Y = "as_given", "mtype", "scitype", "feature_names", "series_name", "index_names"
+_SCHEMA = "iterate_as", "is_scitype", "X_orig_mtype", "converter_store", "freq"
 
 
 class SampleForecaster(Estimator, BaseForecaster):
@@ -25,6 +27,7 @@ class SampleForecaster(Estimator, BaseForecaster):
     sktime's own input checks take far longer than our models and refuse valid data, such as unsorted rows
     or an `X` by time alone. So pandas input reaches `_fit`, `_update` and `_summarise` as plain data frames,
     unchecked, to be read with `read_rows`. Other containers and several columns of `y` go sktime's way.
+    Subclasses reach what sktime keeps in private through this class alone.
 
     Subclasses have an ``n_samples`` attribute and implement `_fit`, `_learn`, `_output_keys` and
     `_summarise`. `_learn` must replace attributes and not change them in place, so that a failed update
@@ -53,8 +56,6 @@ class SampleForecaster(Estimator, BaseForecaster):
             The size in GB above which a prediction is refused before it is computed.
         """
     }
-    _absent: ClassVar[float] = 0.0
-    """What a row that is absent from `y` stands for."""
 
     n_samples: int
     _cutoff: pd.Index
@@ -128,14 +129,37 @@ class SampleForecaster(Estimator, BaseForecaster):
         """(series, steps, summary.width) for `steps` after the cutoff, which ascend from at least 1."""
         raise NotImplementedError
 
-    def _fit_part(self, y: pd.DataFrame, cutoff: pd.Index, fh: Any, fit: Callable[[], object]) -> Self:
-        """Do `fit` in place of `_fit`, for a table that `y` is only a part of and that ends at `cutoff`."""
-        self._check_X_y(y=y)
-        self._cutoff, self._is_vectorized = cutoff.rename(y.index.names[-1]), False
-        self._check_fh(fh)
-        fit()
-        self._state = "fitted"
-        return self
+    @property
+    def _index_names(self) -> list[Any]:
+        """The names of the index levels of `y`."""
+        return self._y_metadata["index_names"]
+
+    @property
+    def _variable(self) -> list[Any]:
+        """The column of `y`, as a list."""
+        return self._get_varnames()
+
+    @property
+    def _column_models(self) -> pd.Series | None:
+        """If `y` had several columns, the model of each."""
+        self.check_is_fitted()
+        return self.forecasters_.iloc[0] if self._is_vectorized else None
+
+    def _usual_steps(self) -> Array | None:
+        """The steps of the horizon that was last given, if any."""
+        return None if self._fh is None else self._steps(self._fh)
+
+    def _asked_steps(self, fh: Any) -> Array:
+        """The steps of the `fh` argument of a predict method."""
+        self.check_is_fitted()
+        return self._steps(self._check_fh(fh, pred_int=True))
+
+    def _given_X(self, X: Any) -> pd.DataFrame | None:
+        """The `X` argument of a predict method, as a data frame."""
+        return self._check_X(X)[0]
+
+    def _quantile_columns(self, alpha: Sequence[float]) -> pd.Index:
+        return self._get_columns("predict_quantiles", alpha=alpha)
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
         return self._table(fh, X, summaries.MEAN, self._get_varnames())
@@ -143,8 +167,7 @@ class SampleForecaster(Estimator, BaseForecaster):
     def _predict_quantiles(
         self, fh: ForecastingHorizon, X: pd.DataFrame | None, alpha: list[float]
     ) -> pd.DataFrame:
-        columns = self._get_columns("predict_quantiles", alpha=alpha)
-        return self._table(fh, X, summaries.quantiles(alpha), columns)
+        return self._table(fh, X, summaries.quantiles(alpha), self._quantile_columns(alpha))
 
     def _predict_interval(
         self, fh: ForecastingHorizon, X: pd.DataFrame | None, coverage: list[float]
@@ -199,7 +222,7 @@ class SampleForecaster(Estimator, BaseForecaster):
     def _sample_frame(self, draws: Array, steps: Array) -> pd.DataFrame:
         """(series, steps, samples) draws as a long frame."""
         keys, n_samples = self._output_keys(), draws.shape[-1]
-        index = long_index(keys, self._times(steps), self._y_metadata["index_names"], n_samples)
+        index = long_index(keys, self._times(steps), self._index_names, n_samples)
         cells = draws.reshape(-1, n_samples)
         by_sample = np.empty(cells.shape[::-1])
         for start in range(0, len(cells), 128):  # in strips that stay in the cache
@@ -211,14 +234,12 @@ class SampleForecaster(Estimator, BaseForecaster):
         return forecast if names is None else forecast.iloc[:, 0].rename(names[0])
 
     def _check_size(self, n_steps: int, width: int, copies: int = 1) -> None:
-        n_series, limit = len(self._output_keys()), self.get_config()["max_gb"]
-        size = 8e-9 * n_series * n_steps * width * copies
-        if size > limit:
-            raise ValueError(
-                f"{n_series:,} series x {n_steps:,} steps x {width:,} values need about {size:,.1f} GB of "
-                f"memory, and the limit is {limit:g} GB. Use predict_quantiles, which never holds all "
-                "draws, ask for fewer steps or values, or raise the limit with set_config(max_gb=...)."
-            )
+        n_series = len(self._output_keys())
+        self._require_memory(
+            8 * n_series * n_steps * width * copies,
+            f"{n_series:,} series x {n_steps:,} steps x {width:,} values",
+            "Use predict_quantiles, which never holds all draws, ask for fewer steps or values",
+        )
 
     def _steps(self, fh: ForecastingHorizon) -> Array:
         values = fh.to_pandas()
@@ -234,9 +255,31 @@ class SampleForecaster(Estimator, BaseForecaster):
         return times[steps[0] - 1 :] if steps[-1] - steps[0] < len(steps) else times[steps - 1]
 
     def _index(self, steps: Array) -> pd.Index:
-        return long_index(self._output_keys(), self._times(steps), self._y_metadata["index_names"])
+        return long_index(self._output_keys(), self._times(steps), self._index_names)
 
-    # sktime's private hooks. Each has a test in tests/adapter/test_forecaster.py.
+    # sktime's private hooks. Each has a test in tests/_sktime/test_forecaster.py.
+
+    def _labels(self, attributes: dict[str, Any]) -> dict[str, Any] | None:
+        if attributes["_state"] != "fitted":
+            return None
+        noted, schema = attributes["_y_metadata"], attributes.get("_y_schema")
+        return {
+            "cutoff": attributes["_cutoff"],
+            "horizon": attributes["_fh"],
+            "y": {name: noted[name] for name in _NOTED_OF_Y if name in noted},
+            "conversion": attributes["_converter_store_y"],
+            "by_column": schema and {name: getattr(schema, name) for name in _SCHEMA},
+        }
+
+    def _restore_labels(self, labels: dict[str, Any]) -> None:
+        self._cutoff, self._fh, self._y_metadata = labels["cutoff"], labels["horizon"], labels["y"]
+        self._y_mtype_last_seen, self._converter_store_y = labels["y"]["mtype"], labels["conversion"]
+        self._is_vectorized, self._state = labels["by_column"] is not None, "fitted"
+        if self._is_vectorized:
+            empty = pd.DataFrame(columns=[*range(len(self._index_names))])
+            index = pd.MultiIndex.from_frame(empty, names=self._index_names)
+            y = pd.DataFrame(index=index, columns=self._variable)
+            self._y_schema = VectorizedDF(y, iterate_cols=True, **labels["by_column"])
 
     def _check_X_y(self, X: Any = None, y: Any = None, **kwargs: Any) -> tuple[Any, Any, Any, Any]:
         frames = [part for part in (X, y) if part is not None]
@@ -285,6 +328,26 @@ class SampleForecaster(Estimator, BaseForecaster):
             self._cutoff = read_times(y.index)[0][-1:].rename(y.index.names[-1])
         elif self._is_vectorized:
             super()._set_cutoff_from_y(y)
+
+
+def fit_part(model: SampleForecaster, y: pd.DataFrame, X: Any, cutoff: pd.Index, fh: Any) -> None:
+    """Fit to some series of a table that ends at `cutoff`."""
+    model._check_X_y(y=y)
+    model._cutoff, model._is_vectorized = cutoff.rename(y.index.names[-1]), False
+    model._fit(y, X, model._check_fh(fh))
+    model._state = "fitted"
+
+
+def steps_after(model: SampleForecaster, cutoff: pd.Index, fh: Any) -> Array:
+    """The steps of `fh`, as `model` would read it after a fit that ends at `cutoff`."""
+    reader = model.clone()
+    reader._cutoff = cutoff
+    return reader._steps(reader._check_fh(fh))
+
+
+def output_keys(model: SampleForecaster) -> pd.DataFrame | None:
+    """The keys of the series that a fitted model returns; None if it has a model for each column."""
+    return None if model._is_vectorized else model._output_keys()
 
 
 def _all_pandas(parts: list[Any]) -> bool:

@@ -4,7 +4,8 @@ import copy
 import io
 import warnings
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ _RESIDUAL_LAGS = 14
 _SIMULATED_PATHS = 1000
 
 
+@dataclass(eq=False)
 class SeriesModel:
     """Gaussian forecasts of one series from any sktime forecaster.
 
@@ -47,8 +49,17 @@ class SeriesModel:
         in for the forecaster's own, which can be very slow to get, and serve only for correlations.
     """
 
-    def __init__(self, forecaster: BaseForecaster) -> None:
-        self.forecaster = forecaster
+    forecaster: BaseForecaster
+    residuals: Array = field(default_factory=lambda: np.zeros(0))
+    _horizon: int = 1
+    _backtest: tuple[float, float] | None = None
+    _known: Array = field(default_factory=lambda: np.zeros(0, bool))
+    _y: pd.Series = field(default_factory=pd.Series)
+    _X: pd.DataFrame | None = None
+    _fitted: BaseForecaster | None = None
+    _shift: float = 0.0
+    _trial: Any = None
+    """The mean and spread over the usual horizon, with the regressors held."""
 
     def fit(self, y: pd.Series, X: pd.DataFrame | None, horizon: int) -> Self:
         """Fit to one series.
@@ -62,8 +73,7 @@ class SeriesModel:
         horizon : int
             The number of steps that will usually be forecast.
         """
-        self._horizon = horizon
-        self._backtest: tuple[float, float] | None = None
+        self._horizon, self._backtest = horizon, None
         return self._learn(y, X)
 
     def update(self, y: pd.Series, X: pd.DataFrame | None) -> Self:

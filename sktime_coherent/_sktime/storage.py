@@ -1,48 +1,68 @@
-"""Fitted state as plain data: arrays, numbers, text, lists and dicts, under a format version.
+"""An estimator's state as plain data: arrays, numbers, text, lists and dicts.
 
-Inner classes are stored under a stable name as a dict of their fields, so they can be moved or renamed.
-A change to the fields needs a new `FORMAT_VERSION` and an entry in `MIGRATIONS`. Estimators that the user
-passed in are left to pickle.
+Inner classes are stored under a stable name as a dict of their declared fields, so they can be moved or
+renamed. A change to the fields of a released format needs a new `FORMAT_VERSION` and a migration.
+Estimators that the user passed in are left to pickle.
 """
 
+import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
-FORMAT_VERSION = 1
-MIGRATIONS: dict[int, Callable[[Any], Any]] = {}
-"""For each older version, the step from its plain data to the next version's."""
+FORMAT_VERSION = 2
 
 _TYPE = "__type__"
 
 
-def pack(state: dict[str, Any], types: Mapping[str, type]) -> dict[str, Any]:
-    """`state` as plain data. `types` names the inner classes that it may hold."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "state": _encode(state, {cls: name for name, cls in types.items()}),
-    }
+class Format(NamedTuple):
+    """How the record of one kind of estimator is saved."""
+
+    types: Mapping[str, type]
+    """The dataclasses and named tuples that it may hold, by the names they are saved under."""
+    from_format_1: Callable[[dict[str, Any]], Any]
+    """From the plain attributes of a fitted estimator of format 1 to its record, as plain data."""
 
 
-def unpack(packed: dict[str, Any], types: Mapping[str, type]) -> dict[str, Any]:
-    """The state that `pack` stored, in this or any earlier release."""
+def typed(name: str, fields: Mapping[str, Any] | None = None, /, **more: Any) -> dict[str, Any]:
+    """For migrations: the plain form of the inner class that is saved under `name`."""
+    return {**(fields or {}), **more, _TYPE: name}
+
+
+def type_name(plain: Any) -> str | None:
+    """For migrations: the name of the inner class that `plain` stands for, if any."""
+    return plain.get(_TYPE) if type(plain) is dict else None
+
+
+def pack(state: dict[str, Any], form: Format) -> dict[str, Any]:
+    """`state` as plain data, under the format version."""
+    names = {cls: name for name, cls in form.types.items()}
+    return {"format_version": FORMAT_VERSION, "state": _encode(state, names)}
+
+
+def unpack(packed: dict[str, Any], form: Format, upgrade: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
+    """The state that `pack` stored. `upgrade` turns the plain state of format 1 into today's."""
     version, state = packed["format_version"], packed["state"]
     if version > FORMAT_VERSION:
         raise ValueError(
             f"This estimator was saved in format {version}, but this release of sktime_coherent reads "
             f"formats up to {FORMAT_VERSION}. Upgrade the package."
         )
-    for step in range(version, FORMAT_VERSION):
-        state = MIGRATIONS[step](state)
-    return _decode(state, types)
+    return _decode(upgrade(state) if version == 1 else state, form.types)
+
+
+def own_attributes(attributes: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The public attributes that are no parameters: users' own notes, and sktime's models by column."""
+    return {name: value for name, value in attributes.items() if name[0] != "_" and name not in parameters}
 
 
 def _encode(value: Any, names: Mapping[type, str]) -> Any:
     if type(value) in names:
-        fields = value._asdict() if hasattr(value, "_asdict") else vars(value)
+        declared = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
+        fields = {name: getattr(value, name) for name in declared}
         return {_TYPE: names[type(value)], **_encode(fields, names)}
     if type(value) is dict:
         return {key: _encode(item, names) for key, item in value.items()}
@@ -99,12 +119,7 @@ def _decode(value: Any, types: Mapping[str, type]) -> Any:
         case "frame":
             columns = {number: column.array for number, column in enumerate(fields["data"])}
             return pd.DataFrame(columns, fields["index"]).set_axis(fields["columns"], axis=1)
-    cls = types[value[_TYPE]]
-    if issubclass(cls, tuple):
-        return cls(**fields)
-    instance: object = object.__new__(cls)
-    vars(instance).update(fields)
-    return instance
+    return types[value[_TYPE]](**fields)
 
 
 def _decode_index(fields: dict[str, Any]) -> pd.Index:

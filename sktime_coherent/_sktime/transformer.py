@@ -27,6 +27,12 @@ class FrameTransformer(Estimator, BaseTransformer):
         "fit_is_empty": False,
     }
 
+    def _labels(self, attributes: dict[str, Any]) -> dict[str, Any] | None:
+        return {"by_column": attributes["_is_vectorized"]} if attributes["_is_fitted"] else None
+
+    def _restore_labels(self, labels: dict[str, Any]) -> None:
+        self._is_fitted, self._is_vectorized = True, labels["by_column"]
+
     def _check_X_y(self, X: Any = None, y: Any = None, return_metadata: bool = False) -> tuple[Any, ...]:
         given = [part for part in (X, y) if part is not None]
         if X is None or not _all_pandas(given) or np.shape(X)[1:] > (1,) or vars(self).get("_is_vectorized"):

@@ -11,12 +11,17 @@ import pandas as pd
 from sktime_coherent._frames.keys import match_keys, read_keys
 from sktime_coherent._frames.long import long_index
 from sktime_coherent._frames.panel import read_times
-from sktime_coherent._sktime.forecaster import SampleForecaster
-from sktime_coherent.distributed.table import Columns, constant, survey
+from sktime_coherent._sktime.forecaster import SampleForecaster, fit_part
+from sktime_coherent.distributed.table import TableColumns, constant, survey
 
 
 def forecast_panel(
-    model: SampleForecaster, table: dd.DataFrame, columns: Columns, fh: Any, alpha: Sequence[float], X: Any
+    model: SampleForecaster,
+    table: dd.DataFrame,
+    columns: TableColumns,
+    fh: Any,
+    alpha: Sequence[float],
+    X: Any,
 ) -> dd.DataFrame:
     """See `forecast_quantiles`."""
     found, calendar = survey(table, columns)
@@ -26,7 +31,7 @@ def forecast_panel(
     def by_series(long: dd.DataFrame) -> Any:
         numbered = dd.from_delayed(
             [dask.delayed(_number)(part, columns, keys, count) for part in long.to_delayed()],
-            meta=long._meta.assign(_part=0),
+            meta=dd.utils.make_meta(long).assign(_part=0),
             verify_meta=False,
         )
         return numbered.set_index("_part", divisions=list(range(count + 1))).to_delayed()
@@ -48,7 +53,7 @@ def forecast_panel(
     return dd.from_delayed(parts, meta=meta, verify_meta=False)
 
 
-def _number(part: pd.DataFrame, columns: Columns, keys: pd.DataFrame, count: int) -> pd.DataFrame:
+def _number(part: pd.DataFrame, columns: TableColumns, keys: pd.DataFrame, count: int) -> pd.DataFrame:
     """Add the partition that each row belongs in."""
     if part.empty:
         return part.assign(_part=0)
@@ -65,7 +70,7 @@ def _forecast(part: pd.DataFrame, X: pd.DataFrame | None, request: tuple[Any, ..
     lacking = calendar[[0, -1]].unique().difference(times)
     if len(lacking):
         index = long_index(read_keys(y.index[:1], "The table")[0], lacking, columns.row_names)
-        y = pd.concat([y, pd.DataFrame(model._absent, index, y.columns)])
+        y = pd.concat([y, pd.DataFrame(model.data_tags().absent, index, y.columns)])
     if X is not None:  # tasks may share X, and look-ups in one pandas index are not safe in threads
         X = columns.indexed(pd.DataFrame(X))
         X = X.set_axis(X.index.copy(deep=True))
@@ -81,6 +86,6 @@ def _forecast(part: pd.DataFrame, X: pd.DataFrame | None, request: tuple[Any, ..
         X = columns.indexed(every_series.merge(rows, **({"on": common} if common else {"how": "cross"})))
         past = own.join(X)
     model = model.clone()
-    model._fit_part(y, calendar[-1:], fh, lambda: model._fit(y, past, model.fh))
+    fit_part(model, y, past, calendar[-1:], fh)
     quantiles = model.predict_quantiles(X=X, alpha=alpha)
     return quantiles.set_axis([str(level) for level in alpha], axis=1).reset_index()

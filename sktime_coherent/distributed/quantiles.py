@@ -11,7 +11,7 @@ from sktime.utils.validation.forecasting import check_alpha
 from sktime_coherent._core.hierarchy.formula import formula_keys
 from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent.distributed.panels import forecast_panel
-from sktime_coherent.distributed.table import Columns
+from sktime_coherent.distributed.table import TableColumns
 from sktime_coherent.distributed.topdown import forecast_hierarchy
 from sktime_coherent.topdown.base import TopDownForecaster
 
@@ -69,26 +69,24 @@ def forecast_quantiles(
         table = table.reset_index()
     levels = check_alpha(list(alpha) if isinstance(alpha, tuple) else alpha, name="alpha")
 
-    named = [
-        value for value in model.get_params(deep=False).values() if isinstance(value, str | list | tuple)
-    ]
-    named = [name for value in named for name in ([value] if isinstance(value, str) else value)]
-    is_hierarchy = isinstance(model, TopDownForecaster)
-    extra = (
-        []
-        if is_hierarchy
-        else [name for name in table.columns if name in named and name not in (time, target)]
-    )
+    tags, parameters = model.data_tags(), model.get_params(deep=False)
+    covariates = parameters.get("covariates")
+    named = [*tags.known_afterwards, *(covariates if isinstance(covariates, list | tuple) else ())]
+    extra = [name for name in table.columns if name in named and name not in (time, target)]
     if keys is None and isinstance(model, TopDownForecaster) and model.hierarchy is not None:
         keys = formula_keys(model.hierarchy)
     elif keys is None:
         others = table.dtypes.drop([time, target, *extra], errors="ignore")
         keys = [name for name, dtype in others.items() if dtype.kind not in "fb"]
-    columns = Columns([keys] if isinstance(keys, str) else list(keys), time, target)
+    columns = TableColumns([keys] if isinstance(keys, str) else list(keys), time, target)
     for name in [*columns.row_names, target]:
         if name not in table.columns:
             raise ValueError(f"The table has no column {name!r}. Its columns are {list(table.columns)}.")
 
+    if not isinstance(model, TopDownForecaster) and not tags.independent_series:
+        raise ValueError(
+            f"The series of a {type(model).__name__} depend on each other, so it cannot run on Dask."
+        )
     table = table[[*columns.row_names, target, *(name for name in extra if name not in columns.keys)]]
     if isinstance(model, TopDownForecaster):
         return forecast_hierarchy(model.clone(), table, columns, fh, levels, X)

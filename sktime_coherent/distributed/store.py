@@ -18,7 +18,7 @@ from sktime_coherent._core.items.store import Store
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.keys import match_keys, series_label
 from sktime_coherent._frames.panel import Panel, read_rows
-from sktime_coherent.distributed.table import Columns, constant, gather, reduce_tree
+from sktime_coherent.distributed.table import TableColumns, constant, gather, reduce_tree
 
 SHARD_VALUES = 1 << 23
 _PARCELS = pd.DataFrame(
@@ -32,7 +32,9 @@ class DaskStore(Store):
     `bottom` gives the keys and the calendar of the series; its values are not used.
     """
 
-    def __init__(self, hierarchy: Hierarchy, table: dd.DataFrame, columns: Columns, bottom: Panel) -> None:
+    def __init__(
+        self, hierarchy: Hierarchy, table: dd.DataFrame, columns: TableColumns, bottom: Panel
+    ) -> None:
         super().__init__(hierarchy)
         self._table, self._columns, self._bottom = table, columns, bottom
         self.shard_size = max(1, SHARD_VALUES // len(bottom.calendar))
@@ -100,7 +102,7 @@ def _sum_shard(summing: sparse.csc_array, values: Array) -> tuple[Array, Array]:
 
 
 def _pack(
-    part: pd.DataFrame, columns: Columns, keys: pd.DataFrame, calendar: pd.Index, size: int
+    part: pd.DataFrame, columns: TableColumns, keys: pd.DataFrame, calendar: pd.Index, size: int
 ) -> pd.DataFrame:
     """A partition's rows as one parcel for each shard, so that the shuffle moves few, compact rows."""
     if part.empty:

@@ -15,7 +15,7 @@ from sktime_coherent._frames.keys import bottom_mask, group_keys, read_keys
 _FAN_IN = 4
 
 
-class Columns(NamedTuple):
+class TableColumns(NamedTuple):
     """The roles of a table's columns."""
 
     keys: list[str]
@@ -52,7 +52,7 @@ class Survey(NamedTuple):
     """The key and time of a negative value."""
 
 
-def survey(table: dd.DataFrame, columns: Columns) -> tuple[Survey, pd.Index]:
+def survey(table: dd.DataFrame, columns: TableColumns) -> tuple[Survey, pd.Index]:
     """Read the whole table once; also return its calendar."""
     parts = [dask.delayed(_survey_part)(part, columns) for part in table.to_delayed()]
     found = reduce_tree(_join_surveys, parts).compute()
@@ -88,7 +88,7 @@ class _Boxed:
         self.value = value
 
 
-def _survey_part(part: pd.DataFrame, columns: Columns) -> Survey | None:
+def _survey_part(part: pd.DataFrame, columns: TableColumns) -> Survey | None:
     if part.empty:
         return None
     index = columns.indexed(part).index

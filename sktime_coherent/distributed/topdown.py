@@ -1,5 +1,6 @@
 """A hierarchy on Dask. The upper series are fitted here; workers sum, estimate and split the bottom ones."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,17 +12,20 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from sktime_coherent._core.draws import summaries
-from sktime_coherent._core.split.laws import BranchLaw, Shares
-from sktime_coherent._core.split.sweep import Branch, assign_slots, sweep
-from sktime_coherent._core.split.tasks import as_counts, blocks
+from sktime_coherent._core.draws.seeds import draw_seed
+from sktime_coherent._core.items.protocol import Shares
+from sktime_coherent._core.split.sweep import BranchLaw
+from sktime_coherent._core.split.tasks import Task
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import span
+from sktime_coherent._frames.calendar import following, span
 from sktime_coherent._frames.keys import bottom_mask, code_keys, total_mask
 from sktime_coherent._frames.panel import Panel, read_rows
 from sktime_coherent._frames.sales import Sales, lay_out, mostly_negative
+from sktime_coherent._sktime.forecaster import steps_after
 from sktime_coherent.distributed.store import DaskStore, add_by_node
-from sktime_coherent.distributed.table import Columns, constant, gather, reduce_tree, survey
+from sktime_coherent.distributed.table import TableColumns, constant, gather, reduce_tree, survey
 from sktime_coherent.topdown.base import TopDownForecaster
+from sktime_coherent.topdown.plan import Plan
 
 TASK_SERIES = 200_000
 """Bottom series that one task splits, at most, unless a single branch has more."""
@@ -61,16 +65,19 @@ class Output(NamedTuple):
 
 
 def forecast_hierarchy(
-    model: TopDownForecaster, table: dd.DataFrame, columns: Columns, fh: Any, alpha: Sequence[float], X: Any
+    model: TopDownForecaster,
+    table: dd.DataFrame,
+    columns: TableColumns,
+    fh: Any,
+    alpha: Sequence[float],
+    X: Any,
 ) -> dd.DataFrame:
     """See `forecast_quantiles`."""
-    store = _fit(model, table, columns, fh, X)
-    steps = model._steps(model.fh)
-    regressors = model._with_future(None, steps)
-    totals = as_counts(model._draw_branches(steps, regressors), store.unit)
-    splitter, shares = model._splitter(), model._shares(regressors, int(steps[-1]))
+    plan, steps = _fit(model, table, columns, fh, X)
+    store, keys = plan.series.store, plan.output_keys
+    assert isinstance(store, DaskStore)
+    split, shares = plan.with_future(None, steps).split(plan.draw_branches(steps), steps)
 
-    keys = model._output_keys()
     codes, labels = code_keys(keys)
     as_text = total_mask(keys).any()
     arrays = [
@@ -78,53 +85,40 @@ def forecast_hierarchy(
         for v in labels
     ]
     output = Output(
-        splitter.row_of.astype(np.int32),
+        split.row_of.astype(np.int32),
         codes.astype(np.int32),
         dict(zip(columns.keys, arrays, strict=True)),
         columns.time,
-        model._times(steps),
+        following(plan.record.sales.bottom.calendar, int(steps[-1]))[steps - 1],
         alpha,
         store.unit,
     )
     everywhere = np.arange(len(steps))
-    above = output.table(
-        [output.summarise(nodes, everywhere, draws) for nodes, draws in splitter.sum_above(totals)]
-    )
+    above = output.table([output.summarise(nodes, everywhere, draws) for nodes, draws in split.sum_above()])
     tables = [constant(above)] if len(above) else []
 
-    branches, stages = splitter.branches(totals), shares.stages(steps)
-    shared_output, shared_shares = constant(output), constant(shares)
-    draw_keys = constant(splitter.draw_keys(steps, model.n_samples))
-    groups = splitter.groups(totals[0].size, TASK_SERIES)
-    plans = [assign_slots([branches[number] for number in group]) for group in groups]
-    n_groups = np.bincount(np.concatenate([plan[0] for plan in plans]), minlength=1)
-    unfinished = [plan[0][n_groups[plan[0]] > 1] for plan in plans]
-    held = max(plan[3] + len(nodes) for plan, nodes in zip(plans, unfinished, strict=True))
-    work = [
-        (
-            constant([branches[number] for number in group]),
-            _laws(store, shared_shares, splitter.members, group),
-            nodes,
+    shared_output, shared_shares, draw_keys = constant(output), constant(shares), constant(split.draw_keys())
+    groups, tasks = split.tasks(most_series=TASK_SERIES)
+    laws = [_laws(store, shared_shares, split.members, group) for group in groups]
+    partial_sums = defaultdict(list)
+    for task in tasks:
+        finished, sums = dask.delayed(_split, nout=2)(
+            constant(task), laws[task.group], draw_keys, shared_output
         )
-        for group, nodes in zip(groups, unfinished, strict=True)
-    ]
-    for positions in blocks(stages, model.n_samples, held):
-        partial_sums = []
-        for chosen, laws, nodes in work:
-            finished, sums = dask.delayed(_split, nout=2)(
-                chosen, laws, positions, stages[positions[0]], draw_keys, nodes, shared_output
-            )
-            tables.append(finished)
-            partial_sums += [sums] if len(nodes) else []
-        if partial_sums:
-            tables.append(
-                dask.delayed(_finish)(reduce_tree(add_by_node, partial_sums, 2), positions, shared_output)
-            )
+        tables.append(finished)
+        if len(task.unfinished):
+            partial_sums[tuple(task.positions)].append(sums)
+    for positions, parts in partial_sums.items():
+        tables.append(
+            dask.delayed(_finish)(reduce_tree(add_by_node, parts, 2), np.array(positions), shared_output)
+        )
     return dd.from_delayed(tables, meta=output.table([]), verify_meta=False)
 
 
-def _fit(model: TopDownForecaster, table: dd.DataFrame, columns: Columns, fh: Any, X: Any) -> DaskStore:
-    model._check_parameters()
+def _fit(
+    model: TopDownForecaster, table: dd.DataFrame, columns: TableColumns, fh: Any, X: Any
+) -> tuple[Plan, Array]:
+    options = model.plan_options()
     found, calendar = survey(table, columns)
     if found.balance < 0:
         raise mostly_negative("The table", str(found.negative))
@@ -138,9 +132,8 @@ def _fit(model: TopDownForecaster, table: dd.DataFrame, columns: Columns, fh: An
     if X is not None:
         X = columns.indexed(pd.DataFrame(X.compute() if dask.is_dask_collection(X) else X))
     make_store = partial(DaskStore, table=table, columns=columns, bottom=bottom)
-    model._fit_part(given, cutoff, fh, lambda: model._fit_sales(Sales(bottom, totals), X, make_store))
-    assert isinstance(model._store, DaskStore)
-    return model._store
+    steps, seed = steps_after(model, cutoff, fh), draw_seed(model.random_state)
+    return Plan.fit(options, Sales(bottom, totals), X, int(steps[-1]), seed, make_store), steps
 
 
 def _laws(store: DaskStore, shares: Delayed, members: Sequence[Array], group: Sequence[int]) -> Delayed:
@@ -163,29 +156,16 @@ def _estimate(shares: Shares, members: Sequence[Array], sales: Array) -> list[Br
 
 
 def _split(
-    branches: Sequence[Branch],
-    laws: Sequence[Sequence[BranchLaw]],
-    positions: Array,
-    stage: int,
-    draw_keys: Array,
-    unfinished: Array,
-    output: Output,
+    task: Task, laws: Sequence[Sequence[BranchLaw]], draw_keys: Array, output: Output
 ) -> tuple[pd.DataFrame, tuple[Array, Array]]:
-    """The rows of the nodes that lie within `branches`, and what they add to the `unfinished` nodes."""
+    """The rows of the nodes that lie within the task's branches, and what these add to the other nodes."""
     cells = []
-    sums = np.zeros((len(unfinished), len(positions), draw_keys.shape[-1]), branches[0].totals.dtype)
-    slot_of = np.full(len(output.row_of), -1)
-    slot_of[unfinished] = np.arange(len(unfinished))
-
-    def emit(nodes: Array, steps: Array, draws: Array) -> None:
-        slots = slot_of[nodes]
-        if slots.max() >= 0:
-            sums[slots[slots >= 0]] = draws[slots >= 0]
-            nodes, draws = nodes[slots < 0], draws[slots < 0]
-        cells.append(output.summarise(nodes, steps, draws))
-
-    sweep(branches, [law for batch in laws for law in batch], positions, stage, draw_keys, emit)
-    return output.table(cells), (unfinished, sums)
+    sums = task.run(
+        [law for batch in laws for law in batch],
+        draw_keys,
+        lambda *part: cells.append(output.summarise(*part)),
+    )
+    return output.table(cells), (task.unfinished, sums)
 
 
 def _finish(sums: tuple[Array, Array], positions: Array, output: Output) -> pd.DataFrame:

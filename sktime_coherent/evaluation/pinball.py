@@ -179,9 +179,9 @@ class WeightedScaledPinballLoss(BaseMetric):
             weights = _by_keys(self.weights, history.keys, "weights")
         invalid = ~(np.isfinite(weights) & (weights >= 0))
         if invalid.any():
+            where = series_label(history.keys, int(invalid.argmax()))
             raise ValueError(
-                f"The {'price' if is_named else 'weight'} of {series_label(history.keys, int(invalid.argmax()))} "
-                "is missing, negative or infinite."
+                f"The {'price' if is_named else 'weight'} of {where} is missing, negative or infinite."
             )
         return weights
 

@@ -1,6 +1,7 @@
 """ICGPSNewsvendor: orders and demand forecasts from sales that stock-outs have censored."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,11 +10,11 @@ from sktime.forecasting.base import ForecastingHorizon
 
 from sktime_coherent._core.demand import bank
 from sktime_coherent._core.demand.completion import complete
-from sktime_coherent._core.demand.forecast import Engine, Outlook
-from sktime_coherent._core.demand.state import Context
+from sktime_coherent._core.demand.forecast import DemandForecast, Engine
+from sktime_coherent._core.demand.state import FilterState
 from sktime_coherent._core.draws.seeds import draw_seed
 from sktime_coherent._core.draws.summaries import Summary
-from sktime_coherent._core.inventory.newsvendor import learning_floor, path_orders
+from sktime_coherent._core.inventory.newsvendor import PathRule, myopic, place_orders
 from sktime_coherent._core.parameters import check_choice, check_count
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
@@ -21,9 +22,11 @@ from sktime_coherent._frames.ledger import Ledger
 from sktime_coherent._frames.long import long_index
 from sktime_coherent._frames.panel import read_rows
 from sktime_coherent._frames.per_series import per_series
+from sktime_coherent._sktime.estimator import DataTags
 from sktime_coherent._sktime.forecaster import SampleForecaster
+from sktime_coherent.newsvendor import stored
 from sktime_coherent.newsvendor.model import DemandFlow
-from sktime_coherent.newsvendor.options import STORED_TYPES, read_columns, read_reading
+from sktime_coherent.newsvendor.options import known_afterwards, read_columns, read_rules
 
 
 class ICGPSNewsvendor(SampleForecaster):
@@ -46,7 +49,7 @@ class ICGPSNewsvendor(SampleForecaster):
     strict : bool, default False
         Whether a flag means demand > sales, as in the paper, and not demand >= sales.
     covariates : "auto", list or None, default "auto"
-        Columns of `X` that are known in advance, such as promotions. "auto" takes all other columns.
+        ColumnRoles of `X` that are known in advance, such as promotions. "auto" takes all other columns.
     policy : {"myopic", "path"}, default "myopic"
         "myopic" orders the service-level quantile of the period's own demand. "path" is the paper's: it
         draws one path of past and future demand that agrees with every stock-out, and orders its quantile.
@@ -88,7 +91,8 @@ class ICGPSNewsvendor(SampleForecaster):
     """
 
     _tags: ClassVar[dict[str, Any]] = {"capability:exogenous": True, "capability:categorical_in_X": True}
-    _stored_types = STORED_TYPES
+    _format = stored.NEWSVENDOR
+    _record: stored.NewsvendorRecord
 
     def __init__(
         self,
@@ -153,12 +157,10 @@ class ICGPSNewsvendor(SampleForecaster):
             The columns "sales", "stockout" and "demand", for every series and period.
         """
         self.check_is_fitted()
-        ledger, days = self._ledger, self._context.history.read()
-        demand = complete(self._engine(), days, self._context.reading, ledger.seeds(self._seed))
+        ledger, days = self._record.ledger, self._record.filtered.history.read()
+        demand = complete(self._engine(), days, self._record.filtered.rules, ledger.seeds(self._record.seed))
         columns = {"sales": days.sales.ravel(), "stockout": days.sold_out.ravel(), "demand": demand.ravel()}
-        return pd.DataFrame(
-            columns, long_index(ledger.keys, ledger.calendar, self._y_metadata["index_names"])
-        )
+        return pd.DataFrame(columns, long_index(ledger.keys, ledger.calendar, self._index_names))
 
     @property
     def service_level_(self) -> pd.Series:
@@ -168,87 +170,91 @@ class ICGPSNewsvendor(SampleForecaster):
     @property
     def unit_(self) -> pd.Series:
         """Each series' step between possible values; 0 for none."""
-        return self._by_series("unit", self._context.units)
+        return self._by_series("unit", self._record.filtered.units)
 
     def _by_series(self, name: str, values: Array) -> pd.Series:
-        keys = self._ledger.keys
+        keys = self._record.ledger.keys
         return pd.Series(values, keys.set_index(list(keys)).index if keys.shape[1] else None, name=name)
+
+    def data_tags(self) -> DataTags:
+        """How this estimator reads a table."""
+        return DataTags(independent_series=True, known_afterwards=known_afterwards(self.stockout, self.stock))
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         check_choice("policy", self.policy, ["myopic", "path"])
         check_count("lookahead", self.lookahead)
         check_count("n_samples", self.n_samples)
         columns = read_columns(self.stockout, self.stock, self.covariates)
-        reading = read_reading(self._cutoff, self.sp, self.strict, self.unit)
-        self._seed, self._flow = draw_seed(self.random_state), DemandFlow.load(self.model)
-        rows = read_rows(y.index, like=self._cutoff)
-        rows = replace(rows, calendar=span(self._cutoff, rows.calendar[0], self._cutoff[0]))
-        self._ledger, days = Ledger.open(rows, y, X, columns)
-        self._read_costs()
+        flow = DemandFlow.load(self.model)
+        rules = read_rules(self.cutoff, self.sp, self.strict, self.unit, flow.settings)
+        seed, rows = draw_seed(self.random_state), read_rows(y.index, like=self.cutoff)
+        rows = replace(rows, calendar=span(self.cutoff, rows.calendar[0], self.cutoff[0]))
+        ledger, days = Ledger.open(rows, y, X, columns)
+        self._read_costs(ledger.keys)
         n_series, _, n_covariates = days.covariates.shape
-        size, limit = (
-            bank.new_state(1, reading.sp, n_covariates).nbytes * n_series / 1e9,
-            self.get_config()["max_gb"],
+        self._require_memory(
+            bank.new_state(1, rules.bank, n_covariates).nbytes * n_series,
+            f"{n_series:,} series with {n_covariates} covariates",
+            "Name fewer with covariates=[...], fit the series in parts",
         )
-        if size > limit:
-            raise ValueError(
-                f"{n_series:,} series with {n_covariates} covariates need about {size:,.1f} GB of memory, "
-                f"and the limit is {limit:g} GB. Name fewer with covariates=[...], fit the series in parts, "
-                "or raise the limit with set_config(max_gb=...)."
-            )
-        self._context = Context.of(days, reading, self._workers())
+        self._record = stored.NewsvendorRecord(
+            seed, flow, ledger, FilterState.of(days, rules, self._workers())
+        )
         return self
 
     def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
-        rows, workers = read_rows(y.index, like=self._cutoff), self._workers()
-        self._ledger, (past, source, new) = self._ledger.enter(rows, y, X, self._context.history)
+        rows, workers, filtered = read_rows(y.index, like=self.cutoff), self._workers(), self._record.filtered
+        ledger, (past, source, new) = self._record.ledger.enter(rows, y, X, filtered.history)
         if past is not None and source is not None:
-            self._read_costs()
-            self._context = self._context.corrected(past, source, workers)
+            self._read_costs(ledger.keys)
+            filtered = filtered.corrected(past, source, workers)
         if new is not None:
-            self._context = self._context.appended(new, workers)
+            filtered = filtered.appended(new, workers)
+        self._record = self._record._replace(ledger=ledger, filtered=filtered)
 
-    def _read_costs(self) -> None:
-        keys = self._ledger.keys
+    def _restore(self, record: stored.NewsvendorRecord) -> None:
+        self._record = record
+        self._read_costs(record.ledger.keys)
+
+    def _read_costs(self, keys: pd.DataFrame) -> None:
         underage = per_series("underage_cost", self.underage_cost, keys)
         self._levels = underage / (underage + per_series("overage_cost", self.overage_cost, keys))
         cap = np.inf if self.max_order is None else self.max_order
         self._caps = per_series("max_order", cap, keys, allow_limits=True)
 
     def _output_keys(self) -> pd.DataFrame:
-        return self._ledger.keys
+        return self._record.ledger.keys
 
     def _engine(self) -> Engine:
-        return Engine(self._flow, self.device, self._workers())
+        return Engine(self._record.flow.head(), self._record.flow.backbone, self.device, self._workers())
 
-    def _outlook(self, steps: Array, X: pd.DataFrame | None) -> Outlook:
-        return Outlook(self._engine(), self._context, steps, self._ledger.future(X, self._times(steps)))
+    def _demand(self, steps: Array, X: pd.DataFrame | None) -> DemandForecast:
+        seed, _, ledger, filtered = self._record
+        return DemandForecast(
+            self._engine(),
+            filtered,
+            steps,
+            partial(ledger.future, X, self._times(steps)),
+            partial(ledger.seeds, seed),
+        )
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
-        steps, context, levels = self._steps(fh), self._context, self._levels
+        steps, rule = self._steps(fh), PathRule(self.lookahead) if self.policy == "path" else myopic
         self._check_size(len(steps), 1, copies=8)
-        if self.policy == "path":
-            seeds = self._ledger.seeds(self._seed)
-            orders = path_orders(self._engine(), context, levels, self.lookahead, seeds)[:, None]
-        else:
-            orders = self._outlook(steps, X).quantiles(levels[:, None])[..., 0]
-        unit = context.units
-        caps = np.where(unit > 0, np.floor(self._caps / np.where(unit > 0, unit, 1) + 1e-9), self._caps)
-        caps = np.minimum(caps * np.where(unit > 0, unit, 1), self._caps)
-        orders = np.minimum(np.maximum(orders, learning_floor(context, levels, steps)), caps[:, None])
-        return pd.DataFrame(orders.reshape(-1, 1), self._index(steps), self._get_varnames())
+        orders = place_orders(rule, self._demand(steps, X), self._levels, self._caps)
+        return pd.DataFrame(orders.reshape(-1, 1), self._index(steps), self._variable)
 
     def _predict_quantiles(
         self, fh: ForecastingHorizon, X: pd.DataFrame | None, alpha: list[float]
     ) -> pd.DataFrame:
         steps = self._steps(fh)
         self._check_size(len(steps), len(alpha))
-        values = self._outlook(steps, X).quantiles(np.broadcast_to(alpha, (len(self._levels), len(alpha))))
-        columns = self._get_columns("predict_quantiles", alpha=alpha)
+        values = self._demand(steps, X).quantiles(np.broadcast_to(alpha, (len(self._levels), len(alpha))))
+        columns = self._quantile_columns(alpha)
         return pd.DataFrame(values.reshape(-1, len(alpha)), self._index(steps), columns, copy=False)
 
     def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
-        return self._outlook(steps, X).summarise(summary, self.n_samples, self._ledger.seeds(self._seed))
+        return self._demand(steps, X).summarise(summary, self.n_samples)
 
     @classmethod
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:

@@ -9,16 +9,18 @@ from sktime.forecasting.base import BaseForecaster
 from sktime_coherent._core.demand.bank import Days
 from sktime_coherent._core.demand.completion import TRIM, complete
 from sktime_coherent._core.demand.forecast import Engine
-from sktime_coherent._core.demand.state import History
+from sktime_coherent._core.demand.state import SalesHistory
 from sktime_coherent._core.draws.seeds import draw_seed
 from sktime_coherent._core.parameters import check_choice
 from sktime_coherent._frames.keys import bottom_mask, match_keys, membership
 from sktime_coherent._frames.ledger import Ledger
 from sktime_coherent._frames.long import long_index
 from sktime_coherent._frames.panel import Rows, read_rows
+from sktime_coherent._sktime.estimator import DataTags
 from sktime_coherent._sktime.transformer import FrameTransformer
+from sktime_coherent.newsvendor import stored
 from sktime_coherent.newsvendor.model import DemandFlow
-from sktime_coherent.newsvendor.options import STORED_TYPES, read_columns, read_reading
+from sktime_coherent.newsvendor.options import known_afterwards, read_columns, read_rules
 from sktime_coherent.newsvendor.pipeline import DemandPipeline
 
 
@@ -60,7 +62,8 @@ class CensoredDemandImputer(FrameTransformer):
         "capability:random_state": True,
         "property:randomness": "derandomized",
     }
-    _stored_types = STORED_TYPES
+    _format = stored.IMPUTER
+    _record: stored.ImputerRecord
 
     def __init__(
         self,
@@ -96,20 +99,25 @@ class CensoredDemandImputer(FrameTransformer):
         """With a forecaster, a pipeline in which that learns from demand and never sees the flags."""
         return DemandPipeline(self, other) if isinstance(other, BaseForecaster) else super().__mul__(other)
 
+    def data_tags(self) -> DataTags:
+        """How this estimator reads a table."""
+        return DataTags(independent_series=True, known_afterwards=known_afterwards(self.stockout, self.stock))
+
     def _fit(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
         check_choice("method", self.method, ["draw", "mean"])
         if not (isinstance(self.trim, int | float) and 0 <= self.trim < 1):
             raise ValueError(f"trim must be a number from 0 to below 1, not {self.trim!r}.")
         self._workers()
         columns, rows = read_columns(self.stockout, self.stock, self.covariates), read_rows(X.index)
-        self._reading = read_reading(rows.calendar, self.sp, self.strict, self.unit)
-        self._seed, self._flow = draw_seed(self.random_state), DemandFlow.load(self.model)
-        self._ledger, days = Ledger.open(rows, X, y, columns)
-        self._history = History((days,))
+        flow = DemandFlow.load(self.model)
+        rules = read_rules(rows.calendar, self.sp, self.strict, self.unit, flow.settings)
+        seed, (ledger, days) = draw_seed(self.random_state), Ledger.open(rows, X, y, columns)
+        self._record = stored.ImputerRecord(seed, flow, ledger, rules, SalesHistory((days,)))
         return self
 
     def _update(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
-        _, self._ledger, self._history = self._with(X, y)
+        _, ledger, history = self._with(X, y)
+        self._record = self._record._replace(ledger=ledger, history=history)
         return self
 
     def _transform(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -121,9 +129,9 @@ class CensoredDemandImputer(FrameTransformer):
         is_bottom = bottom_mask(rows.keys)
         if is_bottom.any():
             days = days._replace(sold_out=days.sold_out & is_bottom[:, None])
-        engine = Engine(self._flow, self.device, self._workers())
-        seeds = ledger.seeds(self._seed)[chosen] if self.method == "draw" else None
-        demand = complete(engine, days, self._reading, seeds, first, self.trim)[:, first:]
+        engine = Engine(self._record.flow.head(), self._record.flow.backbone, self.device, self._workers())
+        seeds = ledger.seeds(self._record.seed)[chosen] if self.method == "draw" else None
+        demand = complete(engine, days, self._record.rules, seeds, first, self.trim)[:, first:]
         if is_bottom.any() and not is_bottom.all():
             gain = np.nan_to_num(demand - days.sales[:, first:])[is_bottom]
             demand[~is_bottom] += membership(rows.keys[is_bottom], rows.keys[~is_bottom]) @ gain
@@ -137,11 +145,13 @@ class CensoredDemandImputer(FrameTransformer):
         index = long_index(rows.keys, rows.calendar, X.index.names)[absent.ravel()]
         return pd.DataFrame(demand[absent], index, X.columns)
 
-    def _with(self, sales: pd.DataFrame, flags: pd.DataFrame | None) -> tuple[Rows, Ledger, History]:
+    def _with(self, sales: pd.DataFrame, flags: pd.DataFrame | None) -> tuple[Rows, Ledger, SalesHistory]:
         """The rows of `sales`, and the known history with them laid over it."""
-        rows = read_rows(sales.index, like=self._ledger.calendar)
-        ledger, (past, _, new) = self._ledger.enter(rows, sales, flags, self._history, gap=np.nan)
-        history = self._history if past is None else History((past,))
+        rows = read_rows(sales.index, like=self._record.ledger.calendar)
+        ledger, (past, _, new) = self._record.ledger.enter(
+            rows, sales, flags, self._record.history, gap=np.nan
+        )
+        history = self._record.history if past is None else SalesHistory((past,))
         return rows, ledger, history if new is None else history.appended(new)
 
     @classmethod

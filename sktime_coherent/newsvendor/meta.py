@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.demand.episodes import Episodes
+from sktime_coherent._core.demand.settings import FORMAT_1
 from sktime_coherent._core.draws.seeds import draw_seed
 from sktime_coherent._core.optional import require
 from sktime_coherent._core.parallel import count_workers
@@ -16,7 +17,7 @@ from sktime_coherent._core.series import units
 from sktime_coherent._frames.ledger import Ledger
 from sktime_coherent._frames.panel import read_rows
 from sktime_coherent.newsvendor.model import BACKBONES, DemandFlow
-from sktime_coherent.newsvendor.options import read_columns, read_reading
+from sktime_coherent.newsvendor.options import read_columns, read_rules
 
 
 def meta_train(
@@ -79,7 +80,7 @@ def meta_train(
     """
     require("torch", "nflows")
     from sktime_coherent._core.demand.flow import threads
-    from sktime_coherent._core.demand.training import train
+    from sktime_coherent._core.demand.training import Backbone, train
 
     check_choice("backbone", backbone, [None, *BACKBONES])
     check_choice("scale_free", scale_free, [True, False])
@@ -91,29 +92,31 @@ def meta_train(
     if first is not None and first.backbone == "chronos" and backbone == "light":
         raise ValueError("A light head cannot start from one that reads Chronos-2. Use start='light'.")
 
+    settings = first.settings if first else FORMAT_1
     if isinstance(data, pd.DataFrame | pd.Series):
         y, flags = pd.DataFrame(data), None if X is None else pd.DataFrame(X)
         if y.shape[1] != 1:
             raise ValueError(f"data must have one column, the sales, but has {list(y.columns)}.")
         ledger, days = Ledger.open(read_rows(y.index), y, flags, read_columns(stockout, stock, covariates))
-        reading = read_reading(ledger.calendar, sp, strict, unit)
-        steps = reading.units(units.tally(days.sales, days.sold_out))
-        least = reading.least_demand(days, steps)
-        data = Episodes(least, days.sold_out, None, reading.sp, steps, days.covariates)
+        rules = read_rules(ledger.calendar, sp, strict, unit, settings)
+        steps = rules.units(units.tally(days.sales, days.sold_out))
+        least = rules.least_demand(days, steps)
+        data = Episodes(least, days.sold_out, None, rules.bank.sp, steps, days.covariates)
     elif X is not None or not (isinstance(data, Episodes) or callable(data)):
         raise ValueError(
             "data must be a frame of sales with its X, or Episodes, or a function that makes them."
         )
+    reader = Backbone(backbone or (first.backbone if first else "light"), settings, device)
     with threads(count_workers()):
-        return train(
+        losses, weights = train(
             data,
-            first,
-            backbone=backbone or (first.backbone if first else "light"),
+            first.weights if first else {},
+            reader,
             scale_free=scale_free,
             rounds=rounds,
             round_size=round_size,
             learning_rate=learning_rate,
-            device=device,
             seed=draw_seed(random_state),
             progress=progress,
         )
+    return DemandFlow(reader.name, scale_free, losses, weights, settings=settings)

@@ -5,16 +5,18 @@ import json
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from sktime_coherent._core.demand.settings import FORMAT_1, BankSettings
 from sktime_coherent._core.optional import require
 from sktime_coherent._core.typing import Array
 
 if TYPE_CHECKING:
     from sktime_coherent._core.demand.flow import Head
 
-FORMAT_VERSION = 1
-"""Changes with the folder's layout, the head's layers or the meaning of the features."""
+FORMAT_VERSION = 2
+"""Changes with the folder's layout, the head's layers or the meaning of the features.
+Format 1 lacked the settings."""
 BACKBONES = ("light", "chronos")
 _SHIPPED = Path(__file__).parent / "heads"
 _CONFIG, _WEIGHTS = "config.json", "head.safetensors"
@@ -35,6 +37,8 @@ class DemandFlow:
     validation_loss : list of float
         The censoring-aware negative log-likelihood of held-out days, before training and after each round.
     weights : dict of arrays
+    settings : named tuple
+        The constants of the filters that the head was trained on.
     """
 
     backbone: str
@@ -42,6 +46,7 @@ class DemandFlow:
     validation_loss: list[float] = field(repr=False)
     weights: dict[str, Array] = field(repr=False)
     format_version: int = field(default=FORMAT_VERSION, repr=False)
+    settings: BankSettings = field(default=FORMAT_1, repr=False)
 
     @classmethod
     def load(cls, model: "str | PathLike[str] | DemandFlow") -> Self:
@@ -60,6 +65,8 @@ class DemandFlow:
             )
         config = json.loads((folder / _CONFIG).read_text())
         _check_version(config.get("format_version"))
+        if "settings" in config:
+            config["settings"] = BankSettings.from_json(config["settings"])
         return cls(**config, weights=load_file(folder / _WEIGHTS))
 
     def save(self, folder: str | PathLike[str]) -> None:
@@ -70,8 +77,18 @@ class DemandFlow:
         path = Path(folder)
         path.mkdir(parents=True, exist_ok=True)
         (path / _WEIGHTS).write_bytes(save(self.weights))
-        config = {name: value for name, value in vars(self).items() if name != "weights"}
+        config = {
+            name: getattr(self, name) for name in ("backbone", "scale_free", "validation_loss", "settings")
+        }
+        config["format_version"] = FORMAT_VERSION
         (path / _CONFIG).write_text(json.dumps(config, indent=2) + "\n")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "settings": json.loads(json.dumps(self.settings))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        plain = state.get("settings")
+        vars(self).update(state, settings=BankSettings.from_json(plain) if plain else FORMAT_1)
 
     def head(self) -> "Head":
         """The network, frozen and in float64, where its splines invert accurately. It is shared."""
@@ -91,8 +108,8 @@ def _frozen_head(model: DemandFlow) -> "Head":
 
 
 def _check_version(version: object) -> None:
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"This model was saved in format {version}, and this release of sktime_coherent reads format "
-            f"{FORMAT_VERSION}. Use the release that saved it, or train it again."
+            f"This model was saved in format {version}, and this release of sktime_coherent reads formats "
+            f"up to {FORMAT_VERSION}. Use the release that saved it, or train it again."
         )

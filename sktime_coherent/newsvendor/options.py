@@ -7,44 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._core.demand.bank import Days
-from sktime_coherent._core.demand.state import Context, History, Reading
+from sktime_coherent._core.demand.bank import Bank
+from sktime_coherent._core.demand.settings import BankSettings
+from sktime_coherent._core.demand.state import SalesRules
 from sktime_coherent._core.parameters import check_choice, check_count
 from sktime_coherent._frames.calendar import seasonal_period
-from sktime_coherent._frames.ledger import Columns, Ledger
-from sktime_coherent._frames.panel import Panel
-from sktime_coherent._frames.regressors import Regressors
-from sktime_coherent.newsvendor.model import DemandFlow
-
-STORED_TYPES: dict[str, type] = {
-    "panel": Panel,
-    "regressors": Regressors,
-    "columns": Columns,
-    "ledger": Ledger,
-    "days": Days,
-    "history": History,
-    "reading": Reading,
-    "context": Context,
-    "demand-flow": DemandFlow,
-}
+from sktime_coherent._frames.ledger import ColumnRoles
 
 
-def read_columns(stockout: Any, stock: Any, covariates: Any) -> Columns:
+def read_columns(stockout: Any, stock: Any, covariates: Any) -> ColumnRoles:
     """Check the parameters that name columns of `X`."""
     for name, value in (("stockout", stockout), ("stock", stock)):
         if not isinstance(value, Hashable) or isinstance(value, bool):
             raise ValueError(f"{name} must be the name of a column of X, or None, not {value!r}.")
     flag = stockout if stock is None else stock
     if isinstance(covariates, str) and covariates == "auto":
-        return Columns(flag, stock is not None, None)
+        return ColumnRoles(flag, stock is not None, None)
     if not (covariates is None or isinstance(covariates, list | tuple)):
         raise ValueError(f"covariates must be 'auto', None or a list of columns of X, not {covariates!r}.")
     if flag is not None and flag in (covariates or ()):
         raise ValueError(f"covariates must be known in advance, and the column {flag!r} is not.")
-    return Columns(flag, stock is not None, list(covariates or ()))
+    return ColumnRoles(flag, stock is not None, list(covariates or ()))
 
 
-def read_reading(calendar: pd.Index, sp: Any, strict: Any, unit: Any) -> Reading:
+def read_rules(calendar: pd.Index, sp: Any, strict: Any, unit: Any, settings: BankSettings) -> SalesRules:
     """Check the parameters that say how a history is read."""
     check_choice("strict", strict, [False, True])
     if sp is not None:
@@ -52,4 +38,10 @@ def read_reading(calendar: pd.Index, sp: Any, strict: Any, unit: Any) -> Reading
     automatic = isinstance(unit, str) and unit == "auto"
     if not automatic and not (isinstance(unit, Real) and 0 <= float(unit) < np.inf):
         raise ValueError(f"unit must be 'auto', a positive number, or 0 for any fraction, not {unit!r}.")
-    return Reading(int(sp or seasonal_period(calendar)), bool(strict), None if automatic else float(unit))
+    bank = Bank(int(sp or seasonal_period(calendar)), settings)
+    return SalesRules(bank, bool(strict), None if automatic else float(unit))
+
+
+def known_afterwards(stockout: Any, stock: Any) -> tuple[Hashable, ...]:
+    """The columns of `X` that these parameters name."""
+    return tuple(name for name in (stockout, stock) if name is not None)

@@ -6,7 +6,10 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
+from sktime_coherent._sktime.estimator import DataTags, data_tags
 from sktime_coherent._sktime.forecaster import SampleForecaster
+from sktime_coherent.newsvendor import stored
+from sktime_coherent.newsvendor.forecaster import ICGPSNewsvendor
 
 
 class DemandPipeline(SampleForecaster):
@@ -35,6 +38,7 @@ class DemandPipeline(SampleForecaster):
     """
 
     _tags: ClassVar[dict[str, Any]] = {"capability:exogenous": True, "capability:categorical_in_X": True}
+    _format = stored.PIPELINE
 
     def __init__(self, imputer: Any, forecaster: Any) -> None:
         self.imputer = imputer
@@ -44,8 +48,13 @@ class DemandPipeline(SampleForecaster):
 
     def predict_samples(self, fh: Any = None, X: Any = None) -> pd.DataFrame:
         """The joint draws of a forecaster that has them; see its own `predict_samples`."""
-        self.check_is_fitted()
-        return self.forecaster_.predict_samples(self._check_fh(fh), self._known(self._check_X(X)[0]))
+        return self.forecaster_.predict_samples(self._asked_steps(fh), self._known(self._given_X(X)))
+
+    def data_tags(self) -> DataTags:
+        """How this estimator reads a table: as its steps do."""
+        first, last = data_tags(self.imputer), data_tags(self.forecaster)
+        afterwards = tuple(dict.fromkeys(first.known_afterwards + last.known_afterwards))
+        return DataTags(first.independent_series and last.independent_series, afterwards, first.absent)
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         self.imputer_ = self.imputer.clone()
@@ -61,7 +70,7 @@ class DemandPipeline(SampleForecaster):
         """The columns that are known in advance, if there are any."""
         if X is None:
             return None
-        known = X.drop(columns=[self.imputer.stockout, self.imputer.stock], errors="ignore")
+        known = X.drop(columns=list(data_tags(self.imputer).known_afterwards), errors="ignore")
         return known if known.shape[1] else None
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
@@ -83,9 +92,7 @@ class DemandPipeline(SampleForecaster):
     @classmethod
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
         """Return parameters for sktime's conformance tests."""
-        from sktime_coherent.newsvendor.forecaster import ICGPSNewsvendor
-        from sktime_coherent.newsvendor.imputer import CensoredDemandImputer
+        from sktime.transformations.compose import Id
 
-        forecaster = ICGPSNewsvendor(stockout=None, n_samples=20)
-        imputers = CensoredDemandImputer.create_test_instances_and_names()[0]
-        return [{"imputer": imputer, "forecaster": forecaster} for imputer in imputers]
+        forecasters = ICGPSNewsvendor.create_test_instances_and_names()[0]
+        return [{"imputer": Id(), "forecaster": forecaster} for forecaster in forecasters]

@@ -123,20 +123,20 @@ class TemporalCoherentCombiner(TemporalForecaster):
             Like the result of `predict` or `predict_quantiles`, indexed by any keys, the block length
             ``"k"``, and the time at which the block begins.
         """
-        if self._is_vectorized:
+        if self._column_models is not None:
             return self._by_column(lambda model: model.predict_levels(fh, X, alpha))
         if alpha is None:
             values, index = self._blocks(fh, X, summaries.MEAN)
-            return self._like_y(pd.DataFrame(values, index, self._get_varnames()))
+            return self._like_y(pd.DataFrame(values, index, self._variable))
         probabilities = np.ravel(alpha).tolist()
         if not probabilities or not all(isinstance(p, float | int) and 0 <= p <= 1 for p in probabilities):
             raise ValueError(f"alpha must be None or probabilities from 0 to 1, not {alpha!r}.")
         values, index = self._blocks(fh, X, summaries.quantiles(probabilities))
-        return pd.DataFrame(values, index, self._get_columns("predict_quantiles", alpha=probabilities))
+        return pd.DataFrame(values, index, self._quantile_columns(probabilities))
 
     def predict_level_samples(self, fh: Any = None, X: Any = None) -> pd.DataFrame:
         """The draws behind `predict_levels`, under a first index level ``"sample"``. Each is coherent."""
-        if self._is_vectorized:
+        if self._column_models is not None:
             return self._by_column(lambda model: model.predict_level_samples(fh, X))
         values, index = self._blocks(fh, X, summaries.all_draws(self.n_samples), copies=3)
         sample, rows = np.divmod(np.arange(values.size), len(index))
@@ -145,7 +145,7 @@ class TemporalCoherentCombiner(TemporalForecaster):
             [sample, *(codes[rows] for codes in index.codes)],
             names=["sample", *index.names],
         )
-        return pd.DataFrame(values.T.reshape(-1, 1), index, self._get_varnames())
+        return pd.DataFrame(values.T.reshape(-1, 1), index, self._variable)
 
     def predict_experts(self, fh: Any = None, X: Any = None) -> pd.DataFrame:
         """The experts' own forecasts of the days that `fh` touches, before they are combined.
@@ -156,12 +156,12 @@ class TemporalCoherentCombiner(TemporalForecaster):
             A row for each series and day, and the columns ``(expert, k, position)``, as
             `CoherentCombinationRegressor` takes them. NaN where an expert has no forecast.
         """
-        if self._is_vectorized:
+        if self._column_models is not None:
             return self._by_column(lambda model: model.predict_experts(fh, X), labelled=True)
         stamps, cells, steps = self._whole_cycles(fh)
         leads, starts = np.unique(cells // self.sp_, return_index=True)
-        forecasts = np.array(self._ahead(record.base_forecasts, steps, self._check_X(X)[0]))[:, leads]
-        index = long_index(self._output_keys(), stamps[starts], self._y_metadata["index_names"])
+        forecasts = np.array(self._ahead(record.base_forecasts, steps, self._given_X(X)))[:, leads]
+        index = long_index(self._output_keys(), stamps[starts], self._index_names)
         columns = tables.column_labels(self._layout(), list(self._experts))
         return pd.DataFrame(forecasts.reshape(len(index), -1), index, columns)
 
@@ -176,27 +176,25 @@ class TemporalCoherentCombiner(TemporalForecaster):
         return self._weights_by_series("expert_weights_", tables.expert_weights_table, self.aggregation)
 
     def _weights_by_series(self, name: str, table: Callable[..., pd.DataFrame], *more: Any) -> pd.DataFrame:
-        self.check_is_fitted()
-        if self._is_vectorized:
+        if self._column_models is not None:
             return self._by_column(lambda model: getattr(model, name), labelled=True)
         layout, experts, keys = self._layout(), list(self._experts), self._output_keys()
-        parts = [table(state.record.weights[0], layout, experts, *more) for state in self._series]
+        parts = [table(state.record.weights[0], layout, experts, *more) for state in self._record.series]
         if not keys.shape[1]:
             return parts[0]
         return pd.concat(parts, keys=pd.MultiIndex.from_frame(keys), names=list(keys))
 
     def _by_column(self, call: Callable[[Any], Any], labelled: bool = False) -> pd.DataFrame:
         """For several columns of `y`, of which each has a model of its own."""
-        models = self.forecasters_.iloc[0]
+        models: pd.Series = self._column_models
         return pd.concat([call(model) for model in models], axis=1, keys=models.index if labelled else None)
 
     def _whole_cycles(self, fh: Any) -> tuple[pd.Index, Array, Array]:
         """The stamps of the cycles that `fh` touches, their cells, and the steps of those still to come."""
-        self.check_is_fitted()
-        leads = np.unique(self._step_cells(self._steps(self._check_fh(fh, pred_int=True))) // self.sp_)
+        leads = np.unique(self._step_cells(self._asked_steps(fh)) // self.sp_)
         first = self._current_cycle()
-        stamps = self._cycles.whole(self._cutoff, first, first + int(leads[-1]))
-        cells, steps = self._cells(stamps), np.cumsum(stamps > self._cutoff[0])
+        stamps = self._record.cycles.whole(self.cutoff, first, first + int(leads[-1]))
+        cells, steps = self._cells(stamps), np.cumsum(stamps > self.cutoff[0])
         touched = np.isin(cells // self.sp_, leads)
         return stamps[touched], cells[touched], steps[touched & (steps > 0)]
 
@@ -210,9 +208,9 @@ class TemporalCoherentCombiner(TemporalForecaster):
         weights = np.repeat(1 / sizes if self.aggregation == "mean" else np.ones(len(sizes)), sizes)
         members = np.tile(np.arange(len(cells)), len(levels))
         blocks = sparse.csr_array((weights, members, np.r_[0, np.cumsum(sizes)]))
-        values = self._draws(cells, steps, self._check_X(X)[0], summary, blocks)
+        values = self._draws(cells, steps, self._given_X(X), summary, blocks)
 
-        keys, names = self._output_keys(), self._y_metadata["index_names"]
+        keys, names = self._output_keys(), self._index_names
         series, block = np.divmod(np.arange(len(keys) * len(sizes)), len(sizes))
         lengths = np.repeat(levels, [len(start) for start in starts])
         columns = [keys[name].array.take(series) for name in keys]

@@ -8,13 +8,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from sktime_coherent._core.combine.weights import Method, combine, weights_with_gaps
+from sktime_coherent._core.combine.weights import combine, weights_with_gaps
 from sktime_coherent._core.hierarchy.blocks import Layout, resolve_levels
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames import expert_tables as tables
 from sktime_coherent._sktime import storage
-
-_STORED_TYPES: dict[str, type] = {"layout": Layout, "method": Method}
+from sktime_coherent.temporal import stored
 
 
 class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -111,9 +110,10 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
             )
         if np.isnan(errors[-1, 0]) and np.isnan(errors).all():
             raise ValueError("No day has both base forecasts and all of its actual values.")
-        self._method, self._layout, self._experts, self._errors = method, layout, experts, errors
-        self._weights, self._labels, self._columns = weights, labels, columns
-        self._periods, self._flat = getattr(y, "columns", None), np.ndim(y) == 1
+        periods = getattr(y, "columns", None)
+        self._record = stored.RegressorRecord(
+            method, layout, experts, errors, weights, labels, columns, periods, np.ndim(y) == 1
+        )
         self.n_features_in_ = base.shape[1]
         return self
 
@@ -131,15 +131,17 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
             Days by periods.
         """
         periods = self._combine(X)
-        if self._flat:
+        if self._record.flat:
             return periods[:, 0]
-        return pd.DataFrame(periods, X.index, self._periods) if isinstance(X, pd.DataFrame) else periods
+        return (
+            pd.DataFrame(periods, X.index, self._record.periods) if isinstance(X, pd.DataFrame) else periods
+        )
 
     def predict_levels(self, X: Any) -> pd.DataFrame:
         """Like `predict`, but with a column ``(k, position)`` for every block."""
-        periods, period = self._combine(X), self._layout.period
-        blocks = Layout.of(period, resolve_levels(period, self._layout.length.tolist()))
-        values = periods @ blocks.summing(self._method.aggregation).T
+        periods, period = self._combine(X), self._record.layout.period
+        blocks = Layout.of(period, resolve_levels(period, self._record.layout.length.tolist()))
+        values = periods @ blocks.summing(self._record.method.aggregation).T
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(values, index, tables.column_labels(blocks, [None]).droplevel(0))
 
@@ -147,14 +149,14 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
     def weights_(self) -> pd.DataFrame:
         """Periods by base forecasts."""
         self._check_is_fitted()
-        return tables.weights_table(self._weights, self._layout, self._experts)
+        return tables.weights_table(self._record.weights, self._record.layout, self._record.experts)
 
     @property
     def expert_weights_(self) -> pd.DataFrame:
         """Blocks by experts."""
         self._check_is_fitted()
         return tables.expert_weights_table(
-            self._weights, self._layout, self._experts, self._method.aggregation
+            self._record.weights, self._record.layout, self._record.experts, self._record.method.aggregation
         )
 
     def _check_is_fitted(self) -> None:
@@ -163,13 +165,14 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
 
     def _combine(self, X: Any) -> Array:
         self._check_is_fitted()
-        base, labels, columns = _numbers(X, "X"), _labels(X), self._columns
-        if labels is not None and self._labels is not None and not labels.is_(self._labels):
+        base, labels, columns = _numbers(X, "X"), _labels(X), self._record.columns
+        if labels is not None and self._record.labels is not None and not labels.is_(self._record.labels):
             _refuse_duplicates(labels, "column")
-            columns = labels.get_indexer(self._labels[columns])
+            columns = labels.get_indexer(self._record.labels[columns])
             if (columns < 0).any():
+                missing = _label(self._record.labels, self._record.columns[columns.argmin()])
                 raise ValueError(
-                    f"X is missing the column {_label(self._labels, self._columns[columns.argmin()])}, which "
+                    f"X is missing the column {missing}, which "
                     "it had in fit. To combine the other forecasts, pass it as NaN."
                 )
         elif base.shape[1] != self.n_features_in_:
@@ -179,10 +182,10 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
             )
         base = base.take(columns, axis=1)
         gaps = np.isnan(base)
-        periods = np.where(gaps, 0, base) @ self._weights.T
+        periods = np.where(gaps, 0, base) @ self._record.weights.T
         if gaps.any():
-            rows = np.flatnonzero(gaps[:, self._weights.any(axis=0)].any(axis=1))
-            periods[rows] = combine(base[rows], self._errors, self._layout, self._method)
+            rows = np.flatnonzero(gaps[:, self._record.weights.any(axis=0)].any(axis=1))
+            periods[rows] = combine(base[rows], self._record.errors, self._record.layout, self._record.method)
             if np.isnan(periods).any():
                 row = _label(pd.DataFrame(X).index, np.isnan(periods).any(axis=1).argmax())
                 raise ValueError(f"In row {row} of X, some period has no forecast with k=1 from any expert.")
@@ -194,10 +197,25 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return storage.pack(dict(vars(self)), _STORED_TYPES)
+        return storage.pack(self._declared(self.__dict__, vars(self).get("_record")), stored.REGRESSOR)
 
     def __setstate__(self, packed: dict[str, Any]) -> None:
-        self.__dict__.update(storage.unpack(packed, _STORED_TYPES))
+        def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+            return self._declared(old, stored.REGRESSOR.from_format_1(old) if "_weights" in old else None)
+
+        state = storage.unpack(packed, stored.REGRESSOR, from_format_1)
+        self.__init__(**state["parameters"])  # type: ignore[misc]
+        self.__dict__.update(
+            state["attributes"], **({} if state["record"] is None else {"_record": state["record"]})
+        )
+
+    def _declared(self, attributes: dict[str, Any], record: Any) -> dict[str, Any]:
+        parameters = {name: attributes[name] for name in self._get_param_names() if name in attributes}
+        return {
+            "parameters": parameters,
+            "attributes": storage.own_attributes(attributes, parameters),
+            "record": record,
+        }
 
 
 def _numbers(table: Any, name: str) -> Array:

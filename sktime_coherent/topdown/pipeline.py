@@ -5,6 +5,7 @@ from typing import Any, Self
 from sktime.forecasting.compose import TransformedTargetForecaster
 
 from sktime_coherent._frames.keys import total_mask
+from sktime_coherent._sktime.forecaster import output_keys
 
 
 class TransformedSales(TransformedTargetForecaster):
@@ -24,7 +25,7 @@ class TransformedSales(TransformedTargetForecaster):
         super()._fit(y, X, fh)
         model = self.forecaster_
         undone = [step for _, step in self.transformers_pre_ if not step.get_tag("skip-inverse-transform")]
-        if undone and not model._is_vectorized and total_mask(model._output_keys()).any():
+        if undone and (keys := output_keys(model)) is not None and total_mask(keys).any():
             name = type(undone[0]).__name__
             raise ValueError(
                 f"{name} cannot be undone on totals, which are sums of transformed series. Transform the "

@@ -94,18 +94,18 @@ class CopulaTopDownReconciler(TopDownForecaster):
             As from `predict_samples`, with the samples numbered from 0 in their order.
         """
         self.check_is_fitted()
-        branches = self._nodes.keys(self._levels)
+        branches = self._series.nodes.keys(self._record.levels)
         is_frame = isinstance(draws, pd.DataFrame | pd.Series)
         values, steps = self._read_frame(draws, branches) if is_frame else self._read_array(draws, branches)
         if not np.isfinite(values).all():
             branch, step, _ = np.argwhere(~np.isfinite(values))[0]
-            raise ValueError(
-                f"draws are missing or infinite for {series_label(branches, branch, self._times(steps)[step])}."
-            )
+            where = series_label(branches, branch, self._times(steps)[step])
+            raise ValueError(f"draws are missing or infinite for {where}.")
         self._check_size(len(steps), values.shape[-1], copies=3)
-        moves_shares = self._share_model is not None and self._share_model.effects.covariates.any()
-        regressors = self._with_future(self._check_X(X)[0], steps) if moves_shares else self._regressors
-        split = self._split(values, steps, regressors, summaries.all_draws(values.shape[-1]))
+        plan, items = self._plan, self._record.items
+        if items is not None and items.effects.covariates.any():
+            plan = plan.with_future(self._given_X(X), steps)
+        split = self._split(plan, values, steps, summaries.all_draws(values.shape[-1]))
         return self._sample_frame(split, steps)
 
     def _read_array(self, draws: Any, branches: pd.DataFrame) -> tuple[Array, Array]:
@@ -115,26 +115,26 @@ class CopulaTopDownReconciler(TopDownForecaster):
             raise ValueError(
                 f"draws must have the shape (samples, {len(branches)} series, steps), not {np.shape(draws)}."
             )
-        as_fh = self._fh is not None and len(self._fh) == values.shape[2]
-        return np.moveaxis(values, 0, -1), self._steps(self._fh) if as_fh else np.arange(
-            1, values.shape[2] + 1
-        )
+        steps = self._usual_steps()
+        if steps is None or len(steps) != values.shape[2]:
+            steps = np.arange(1, values.shape[2] + 1)
+        return np.moveaxis(values, 0, -1), steps
 
     def _read_frame(self, draws: pd.DataFrame | pd.Series, branches: pd.DataFrame) -> tuple[Array, Array]:
         frame = pd.DataFrame(draws)
-        has_sample = frame.index.nlevels > 1 and frame.index.names[0] not in self._y_metadata["index_names"]
+        has_sample = frame.index.nlevels > 1 and frame.index.names[0] not in self._index_names
         if has_sample:
             if frame.shape[1] > 1 or frame.index.has_duplicates:
                 raise ValueError("draws with a sample level must have one column and no duplicate rows.")
             frame = frame.iloc[:, 0].unstack(0)
-        rows = read_rows(frame.index, "draws", like=self._cutoff)
-        kept = [branches.columns[key] for key in self._levels[-1]]
+        rows = read_rows(frame.index, "draws", like=self.cutoff)
+        kept = [branches.columns[key] for key in self._record.levels[-1]]
         if not set(kept) <= set(rows.keys) <= set(branches):
             raise ValueError(f"draws must be indexed by {kept} and the time, not {frame.index.names}.")
         periods, step_of = np.unique(rows.period, return_inverse=True)
-        if rows.calendar[0] <= self._cutoff[0]:
+        if rows.calendar[0] <= self.cutoff[0]:
             raise ValueError(
-                f"draws must lie after the cutoff {self._cutoff[0]}, but start at {rows.calendar[0]}."
+                f"draws must lie after the cutoff {self.cutoff[0]}, but start at {rows.calendar[0]}."
             )
         branch_of = match_keys(rows.keys, branches[list(rows.keys)])
         unknown = (branch_of < 0) & (total_mask(rows.keys) == ~rows.keys.columns.isin(kept)).all(axis=1)
@@ -143,7 +143,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         values = np.full((len(branches) + 1, len(periods), frame.shape[1]), np.nan)  # a row for other levels
         values[branch_of[rows.series], step_of] = frame.to_numpy(float, na_value=np.nan)
         return values[:-1], self._steps(
-            ForecastingHorizon(rows.calendar[periods], is_relative=False, freq=self._cutoff)
+            ForecastingHorizon(rows.calendar[periods], is_relative=False, freq=self.cutoff)
         )
 
     def _requested_levels(self, names: list[Any]) -> list[Level]:

@@ -11,16 +11,18 @@ from sktime.forecasting.naive import NaiveForecaster
 
 from sktime_coherent._core.upper.base_forecast import BaseForecast
 from sktime_coherent._core.upper.draws import draw_branches, reconcile_calibrated
+from sktime_coherent._core.upper.protocol import UpperData
 from sktime_coherent._sktime import chronos
-from sktime_coherent._sktime.upper import UpperData, fit_member, forecast_members
+from sktime_coherent._sktime.upper import upper_model
 
 SUMMING = np.vstack([np.ones(3), np.eye(3)])
 
 
 def forecast(specs, horizon=5):
     history, calendar = np.random.default_rng(0).poisson(50, (2, 60)) * 1.0, pd.date_range("2024", periods=65)
-    past, ahead = (UpperData(history, calendar[:t], np.zeros((1, t, 0)), []) for t in (60, 60 + horizon))
-    return forecast_members([fit_member(spec, past, None, horizon, 1) for spec in specs], ahead)
+    dates, model = calendar.to_numpy(), upper_model(specs, calendar[:60])
+    past, ahead = (UpperData(history, np.zeros((1, t, 0)), [], dates[:t], 7) for t in (60, 60 + horizon))
+    return model.forecast(model.fit(past, horizon, 1), ahead)
 
 
 def test_an_ensemble_keeps_the_calibrated_spread_and_adds_the_disagreement():

@@ -6,7 +6,7 @@ from sktime.forecasting.naive import NaiveForecaster
 
 from sktime_coherent import E2ETDForecaster
 from sktime_coherent.distributed import forecast_quantiles, store
-from sktime_coherent.distributed.table import Columns
+from sktime_coherent.distributed.table import TableColumns
 
 REQUEST = {"time": "date", "target": "sales", "fh": [1, 3], "alpha": [0.5]}
 
@@ -47,5 +47,5 @@ def test_tasks_make_no_look_ups_in_the_calendar_that_they_share(shop):
     calendar = pd.date_range("2023-12-30", periods=90)
     calendar.__class__ = Shared
     keys = shop.index.droplevel(-1).unique().to_frame(index=False)
-    parcels = store._pack(shop.reset_index(), Columns(list(keys), "date", "sales"), keys, calendar, 12)
+    parcels = store._pack(shop.reset_index(), TableColumns(list(keys), "date", "sales"), keys, calendar, 12)
     np.testing.assert_array_equal(store._unpack(parcels, keys, slice(12), calendar)[:, 2:86], shop.unstack())

@@ -132,4 +132,4 @@ def test_a_failed_update_leaves_the_pipeline_as_it_was(data):
     )
     with pytest.raises(ValueError, match="promotion"):
         pipeline.update(data.y[~past], X=data.X[["stockout"]])
-    assert pipeline.cutoff[0] == pipeline.imputer_._ledger.calendar[-1] == pd.Timestamp("2024-03-04")
+    assert pipeline.cutoff[0] == pipeline.imputer_._record.ledger.calendar[-1] == pd.Timestamp("2024-03-04")

@@ -112,7 +112,7 @@ def test_no_forecast_changes_when_later_data_changes(market):
     assert_array_equal(first.predict_samples(), second.predict_samples())
 
     # The backtest too: up to the first changed day, it holds the same forecasts, and the ones really made.
-    kept, changed = (Combiner().fit(*data)._series[0].record for data in ((y, X), (other_y, other_X)))
+    kept, changed = (Combiner().fit(*data)._record.series[0].record for data in ((y, X), (other_y, other_X)))
     assert_array_equal(kept.base[:-2], changed.base[:-2])
     assert_array_equal(kept.combined[:-2], changed.combined[:-2])
     assert_allclose(kept.base[-3], first.predict_experts())
@@ -182,7 +182,7 @@ def test_bands_are_calibrated_and_follow_the_volatility():
 
 def test_built_in_experts_learn_and_their_combination_beats_their_mean_error():
     y, X = make_prices(150)
-    record = Combiner(levels=[24, 4], window=50).fit(y, X=X)._series[0].record
+    record = Combiner(levels=[24, 4], window=50).fit(y, X=X)._record.series[0].record
     actual, naive = y.to_numpy().reshape(-1, 1, 24)[-50:], y.diff(24)[-1200:].abs().mean()
     errors = np.abs(record.base.reshape(50, len(BUILT_IN), -1)[..., -24:] - actual).mean(axis=(0, 2))
     assert (errors < 0.65 * naive).all()

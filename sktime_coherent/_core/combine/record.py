@@ -7,8 +7,8 @@ import numpy as np
 
 from sktime_coherent._core.combine import paths
 from sktime_coherent._core.combine.weights import Method, combine, weights_with_gaps
-from sktime_coherent._core.experts.built_in import BuiltIn, Expert
-from sktime_coherent._core.experts.history import History
+from sktime_coherent._core.experts.history import CycleHistory
+from sktime_coherent._core.experts.protocol import Expert
 from sktime_coherent._core.hierarchy.blocks import Layout
 from sktime_coherent._core.typing import Array
 
@@ -28,12 +28,12 @@ class Setup(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class TrackRecord:
     """Out-of-sample forecasts of the latest cycles, and what makes the next ones."""
 
     first: int
     values: Array
-    """As in the `History` that was last seen."""
+    """As in the `CycleHistory` that was last seen."""
     base: Array
     """(cycles, leads, columns): forecasts of each cycle, made `lead` cycles before it began, or NaN."""
     combined: Array
@@ -49,10 +49,10 @@ class Record:
         return self.base.shape[1]
 
 
-def start(setup: Setup, history: History, leads: int, n_cycles: int) -> Record:
+def start(setup: Setup, history: CycleHistory, leads: int, n_cycles: int) -> TrackRecord:
     """Backtest the experts on the last `n_cycles`, as far as there are that many."""
     period, n_columns = setup.blocks.period, len(setup.columns.expert)
-    empty = Record(
+    empty = TrackRecord(
         history.first,
         history.values[: max(len(history.values) - n_cycles, 1)],
         np.zeros((0, leads, n_columns)),
@@ -63,7 +63,7 @@ def start(setup: Setup, history: History, leads: int, n_cycles: int) -> Record:
     return advance(empty, setup, history, refit=True)
 
 
-def advance(record: Record, setup: Setup, history: History, refit: bool) -> Record:
+def advance(record: TrackRecord, setup: Setup, history: CycleHistory, refit: bool) -> TrackRecord:
     """Add the cycles of `history` that are new, and drop those that leave the window.
 
     Without `refit`, the built-in experts and the weights stay as they are.
@@ -74,7 +74,7 @@ def advance(record: Record, setup: Setup, history: History, refit: bool) -> Reco
     origins = np.arange(max(n - len(targets) - leads + 1, 1), n if len(targets) else 0)
     new, models = [], []
     for expert, known in zip(setup.experts, record.models, strict=True):
-        frozen = not refit and isinstance(expert, BuiltIn)
+        frozen = not refit and expert.keeps_up
         valid = {at: model for at, model in known.items() if frozen or not (corrected < at).any()}
         forecasts, valid = _backtest(expert, valid, frozen, history, setup.blocks, origins, leads)
         new.append(forecasts)
@@ -96,10 +96,12 @@ def advance(record: Record, setup: Setup, history: History, refit: bool) -> Reco
         weights = np.array([_weights(setup, errors[-setup.window :, lead]) for lead in range(leads)])
     combined = np.concatenate([record.combined[earlier], combined])
     kept = slice(-setup.window, None)
-    return Record(history.first, history.values, base[kept].copy(), combined[kept].copy(), models, weights)
+    return TrackRecord(
+        history.first, history.values, base[kept].copy(), combined[kept].copy(), models, weights
+    )
 
 
-def lengthen(record: Record, setup: Setup, history: History, leads: int) -> Record:
+def lengthen(record: TrackRecord, setup: Setup, history: CycleHistory, leads: int) -> TrackRecord:
     """The record for more `leads`, which takes a new backtest. The earlier leads stay as they are."""
     if leads <= record.leads:
         return record
@@ -109,16 +111,14 @@ def lengthen(record: Record, setup: Setup, history: History, leads: int) -> Reco
         base=np.concatenate([record.base, longer.base[:, old:]], axis=1),
         combined=np.concatenate([record.combined, longer.combined[:, old:]], axis=1),
         models=[
-            {at: model for at, model in new.items() if at < max(kept)} | kept
-            if isinstance(expert, BuiltIn)
-            else new
+            {at: model for at, model in new.items() if at < max(kept)} | kept if expert.keeps_up else new
             for expert, kept, new in zip(setup.experts, record.models, longer.models, strict=True)
         ],
         weights=np.concatenate([record.weights, longer.weights[old:]]),
     )
 
 
-def base_forecasts(record: Record, setup: Setup, history: History) -> Array:
+def base_forecasts(record: TrackRecord, setup: Setup, history: CycleHistory) -> Array:
     """(leads, columns) forecasts of the coming cycles."""
     origin = np.array([len(history.values)])
     forecasts = [
@@ -129,7 +129,7 @@ def base_forecasts(record: Record, setup: Setup, history: History) -> Array:
 
 
 def forecast(
-    record: Record, setup: Setup, history: History, cells: Array, n_samples: int, seed: int
+    record: TrackRecord, setup: Setup, history: CycleHistory, cells: Array, n_samples: int, seed: int
 ) -> Array:
     """(cells, n_samples) draws of periods, counted from the start of the cycle in progress.
 
@@ -162,7 +162,7 @@ def _backtest(
     expert: Expert,
     models: dict[int, Any],
     frozen: bool,
-    history: History,
+    history: CycleHistory,
     blocks: Layout,
     origins: Array,
     leads: int,
@@ -210,7 +210,7 @@ def _apply(weights: Array, base: Array) -> Array:
     return np.einsum("lpc,nlc->nlp", weights, np.where(weights.any(axis=1), base, 0))
 
 
-def _actual(history: History, n_cycles: int) -> Array:
+def _actual(history: CycleHistory, n_cycles: int) -> Array:
     """The last cycles, NaN where they were not observed."""
     last = slice(len(history.values) - n_cycles, None)
     return np.where(history.known[last, None], history.values[last], np.nan)

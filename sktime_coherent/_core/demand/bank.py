@@ -7,40 +7,20 @@ A series' clock starts at its first sale.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sktime_coherent._core.demand import filter as one
 from sktime_coherent._core.demand.filter import inlined, kernel
+from sktime_coherent._core.demand.settings import BankSettings, Memory
 from sktime_coherent._core.series.seasons import season_terms
 from sktime_coherent._core.typing import Array
 
-FILTERS = np.array(
-    [  # power, drift, disturbance, season, season's drift, noise's drift, outliers
-        [0.0, 0.001, 0.0, 0.0, 0.0, 0.001, 1e-4],
-        [0.3, 0.001, 0.0, 0.0, 0.0, 0.001, 1e-4],
-        [0.55, 0.001, 0.0, 0.0, 0.0, 0.001, 1e-4],
-        [1.0, 0.001, 0.0, 0.0, 0.0, 0.001, 1e-4],
-        [0.4, 0.04, 0.0, 0.0, 0.0, 0.01, 3e-3],
-        [0.4, 0.15, 0.0, 0.0, 0.0, 0.02, 1e-2],
-        [0.2, 0.6, 0.0, 0.0, 0.0, 0.04, 1e-3],
-        [0.4, 0.01, 0.0, 0.12, 0.0, 0.005, 3e-3],
-        [0.4, 0.003, 0.0, 0.4, 0.002, 0.005, 3e-3],
-        [0.5, 0.05, 0.0, 0.35, 0.012, 0.015, 2e-2],
-        [0.5, 0.14, 0.0, 0.35, 0.04, 0.02, 2e-2],
-        [0.3, 0.4, 0.0, 0.5, 0.08, 0.03, 1e-2],
-        [0.5, 0.06, 0.6, 0.35, 0.02, 0.015, 2e-2],
-        [0.0, 0.07, 0.0, 0.35, 0.02, 0.015, 2e-2],
-    ]
-)
-N_FILTERS = len(FILTERS)
-MAX_HARMONICS = 6
-
-_RATES = np.array([1.0, 0.3, 0.1, 0.025, 0.003])
-_SLOT_RATES = np.array([0.5, 0.1])
+N_FILTERS, _N_RATES, _N_SLOT_RATES = 14, 5, 2
+"""These shape the head's first layer, so settings cannot change them."""
 _N_SIGNALS = 7
-_N_MEANS, _N_SLOT_MEANS = _N_SIGNALS * len(_RATES), _N_SIGNALS * len(_SLOT_RATES)
+_N_MEANS, _N_SLOT_MEANS = _N_SIGNALS * _N_RATES, _N_SIGNALS * _N_SLOT_RATES
 
 # A row holds these numbers; then each filter's evidence, recent evidence and outlier chance; the running
 # means; a record for each day of the season; and the filters. The row and the records begin alike.
@@ -78,13 +58,20 @@ class Queries(NamedTuple):
     """(queries, covariates), standardised."""
 
 
-def new_state(n_series: int, sp: int, n_covariates: int) -> Array:
+class Bank(NamedTuple):
+    """The filters, for a season of `sp` periods."""
+
+    sp: int
+    settings: BankSettings
+
+
+def new_state(n_series: int, bank: Bank, n_covariates: int) -> Array:
     """The state of series without a history."""
-    return np.zeros((n_series, _layout(sp, n_covariates)[1][-1]), np.float32)
+    return np.zeros((n_series, _layout(bank, n_covariates)[1][-1]), np.float32)
 
 
 def run(
-    state: Array, days: Days | None, units: Array, sp: int, strict: bool, queries: Queries | None = None
+    state: Array, days: Days | None, units: Array, bank: Bank, strict: bool, queries: Queries | None = None
 ) -> tuple[Array, Array]:
     """Take `days` into `state`, in place, and describe the `queries` on the way.
 
@@ -95,8 +82,7 @@ def run(
         With standardised covariates.
     units : array of shape (series,)
         The step between possible values of demand, or 0 if there is none.
-    sp : int
-        Periods in the season.
+    bank : Bank
     strict : bool
         Whether sold out means demand > sales, and not demand >= sales.
     queries : Queries, optional
@@ -116,22 +102,22 @@ def run(
     arrays = (*days, units, *queries[1:])
     types = ("f8", "?", "f4", "f8", "i8", "i8", "f4")
     plain = (np.require(array, kind, ["C", "W"]) for array, kind in zip(arrays, types, strict=True))
-    inputs: list[Any] = [state, *plain, first, FILTERS, *_layout(sp, width), _seasonal_terms(sp), strict]
-    inputs += [features, anchors]
-    _run(*inputs)
+    filters, memory, terms = np.array(bank.settings.filters), bank.settings.memory, _seasonal_terms(bank)
+    _run(state, *plain, first, filters, memory, *_layout(bank, width), terms, strict, features, anchors)
     return features, anchors
 
 
-def _seasonal_terms(sp: int) -> Array:
+def _seasonal_terms(bank: Bank) -> Array:
     """(sp, terms) sines and cosines, whose squares sum to 1 on average."""
-    terms = season_terms(np.arange(sp), sp, MAX_HARMONICS)
+    terms = season_terms(np.arange(bank.sp), bank.sp, bank.settings.max_harmonics)
     return terms * math.sqrt(2 / max(terms.shape[1], 1))
 
 
-def _layout(sp: int, n_covariates: int) -> tuple[Array, Array]:
+def _layout(bank: Bank, n_covariates: int) -> tuple[Array, Array]:
     """The size of each filter's state, and where each begins in a row; last, the row's length."""
-    sizes = one.N_CORE + n_covariates + (FILTERS[:, one.SEASON] > 0) * min(sp - 1, 2 * MAX_HARMONICS)
-    return sizes, np.cumsum([SLOTS + sp * SLOT_SIZE, *(sizes + sizes**2)])
+    seasonal = np.array(bank.settings.filters)[:, one.SEASON] > 0
+    sizes = one.N_CORE + n_covariates + seasonal * min(bank.sp - 1, 2 * bank.settings.max_harmonics)
+    return sizes, np.cumsum([SLOTS + bank.sp * SLOT_SIZE, *(sizes + sizes**2)])
 
 
 @kernel
@@ -146,6 +132,7 @@ def _run(
     future: Array,
     first: Array,
     settings: Array,
+    memory: Memory,
     sizes: Array,
     starts: Array,
     terms: Array,
@@ -165,8 +152,8 @@ def _run(
                     ahead = step[query]
                     slot = (int(state[CLOCK]) + ahead - 1) % sp
                     _fill(design, future[query], terms[slot], one.PERSISTENCE ** (ahead - 1))
-                    _describe(state, settings, sizes, starts, design, work, scratch, ahead, slot, unit,
-                              features[query], anchors[query])  # fmt: skip
+                    _features(state, settings, memory, sizes, starts, design, work, scratch, ahead, slot,
+                              unit, features[query], anchors[query])  # fmt: skip
                     features[query, -2] = sp > 1
                 query += 1
             if day == sales.shape[1]:
@@ -188,7 +175,9 @@ def _run(
             state[_GAP] += 1
             if least > 0 or (least == 0 and not out):
                 _fill(design, covariates[series, day], terms[slot], 1.0)
-                _take_in(state, settings, sizes, starts, design, work, scratch, least, out, slot, unit)
+                _take_in(
+                    state, settings, memory, sizes, starts, design, work, scratch, least, out, slot, unit
+                )
             for k in range(N_FILTERS):
                 one.age(state, starts[k], sizes[k], settings, k, n_plain)
 
@@ -214,9 +203,9 @@ def _weigh(state: Array, scratch: Array) -> None:
 
 
 @inlined
-def _log_zero(state: Array, unit: float) -> float:
+def _log_zero(state: Array, unit: float, below: float) -> float:
     """The log of the demand below which none is recorded."""
-    smallest = state[TYPICAL] - 3.5
+    smallest = state[TYPICAL] - below
     return max(smallest, math.log(0.5 * unit)) if unit > 0 else smallest
 
 
@@ -224,6 +213,7 @@ def _log_zero(state: Array, unit: float) -> float:
 def _take_in(
     state: Array,
     settings: Array,
+    memory: Memory,
     sizes: Array,
     starts: Array,
     design: Array,
@@ -240,10 +230,10 @@ def _take_in(
         low, high = math.log(least - half), np.inf if out else math.log(least + half)
         state[_LAST] = math.log(least)
         state[_N_SALES] += 1
-        state[TYPICAL] += (state[_LAST] - state[TYPICAL]) * max(1 / state[_N_SALES], 0.05)
-        state[_PEAK] = max(state[_LAST], state[_PEAK] + 0.005 * (state[TYPICAL] - state[_PEAK]))
+        state[TYPICAL] += (state[_LAST] - state[TYPICAL]) * max(1 / state[_N_SALES], memory.typical)
+        state[_PEAK] = max(state[_LAST], state[_PEAK] + memory.peak * (state[TYPICAL] - state[_PEAK]))
     else:
-        low, high = -np.inf, _log_zero(state, unit)
+        low, high = -np.inf, _log_zero(state, unit, memory.log_zero)
     _weigh(state, scratch)
     residual = square = outlier = 0.0
     best = best_recent = -np.inf
@@ -255,12 +245,12 @@ def _take_in(
             state[_STREAK + k] = stray
         weight, score = scratch[0, k], math.log(likelihood)
         residual, square, outlier = residual + weight * r1, square + weight * r2, outlier + weight * stray
-        scratch[1, k] = 0.998 * state[_EVIDENCE + k] + score
-        scratch[2, k] = 0.95 * state[_RECENT + k] + score
+        scratch[1, k] = memory.evidence * state[_EVIDENCE + k] + score
+        scratch[2, k] = memory.recent_evidence * state[_RECENT + k] + score
         best, best_recent = max(best, scratch[1, k]), max(best_recent, scratch[2, k])
     for k in range(N_FILTERS):
-        state[_EVIDENCE + k] = max(scratch[1, k] - best, -30.0)
-        state[_RECENT + k] = max(scratch[2, k] - best_recent, -30.0)
+        state[_EVIDENCE + k] = max(scratch[1, k] - best, memory.least_evidence)
+        state[_RECENT + k] = max(scratch[2, k] - best_recent, memory.least_evidence)
 
     residual = min(max(residual, -3.0), 3.0)
     signals = (residual, 0.5 * (min(square, 9.0) - 1.0), 0.2 * residual**3, residual * state[_MEANS],
@@ -271,18 +261,21 @@ def _take_in(
     state[_COUNT] += 1
     state[record + _COUNT] += 1
     for i in range(_N_SIGNALS):
-        for j in range(len(_RATES)):
-            at = _MEANS + i * len(_RATES) + j
-            state[at] += (signals[i] - state[at]) * max(_RATES[j], 1 / state[_COUNT])
-        for j in range(len(_SLOT_RATES)):
-            at = record + 3 + i * len(_SLOT_RATES) + j
-            state[at] += (signals[i] - state[at]) * max(_SLOT_RATES[j], 1 / (state[record + _COUNT] + 1))
+        for j in range(_N_RATES):
+            at = _MEANS + i * _N_RATES + j
+            state[at] += (signals[i] - state[at]) * max(memory.rates[j], 1 / state[_COUNT])
+        for j in range(_N_SLOT_RATES):
+            at = record + 3 + i * _N_SLOT_RATES + j
+            state[at] += (signals[i] - state[at]) * max(
+                memory.slot_rates[j], 1 / (state[record + _COUNT] + 1)
+            )
 
 
 @kernel
-def _describe(
+def _features(
     state: Array,
     settings: Array,
+    memory: Memory,
     sizes: Array,
     starts: Array,
     design: Array,
@@ -296,7 +289,7 @@ def _describe(
 ) -> None:
     """Fill in the features and the anchor of the day `ahead` periods on."""
     _weigh(state, scratch)
-    lowest = _log_zero(state, unit) - 0.5
+    lowest = _log_zero(state, unit, memory.log_zero) - 0.5
     centre = total = unknown = shared = 0.0
     for k in range(N_FILTERS):
         mean, variance = one.project(state, starts[k], sizes[k], design, work)

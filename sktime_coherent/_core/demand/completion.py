@@ -6,7 +6,7 @@ from sktime_coherent._core.demand import bank, chronos
 from sktime_coherent._core.demand.bank import Days
 from sktime_coherent._core.demand.covariates import covariate_scales, standardise
 from sktime_coherent._core.demand.forecast import Engine
-from sktime_coherent._core.demand.state import Reading
+from sktime_coherent._core.demand.state import SalesRules
 from sktime_coherent._core.series import units
 from sktime_coherent._core.series.availability import first_sale, on_sale
 from sktime_coherent._core.typing import Array
@@ -19,7 +19,7 @@ _MEAN_LEVELS = (np.arange(32)[None] + 0.5) / 32
 
 
 def complete(
-    engine: Engine, days: Days, reading: Reading, seeds: Array | None, first: int = 0, trim: float = TRIM
+    engine: Engine, days: Days, rules: SalesRules, seeds: Array | None, first: int = 0, trim: float = TRIM
 ) -> Array:
     """(series, periods) demand, completed from period `first` on. Without `seeds`, the tails' means.
 
@@ -34,7 +34,7 @@ def complete(
         if some.any():
             part = Days(*(field[rows][some] for field in days))
             own = None if seeds is None else seeds[rows][some]
-            demand[some] = _complete(engine, part, wanted[some], reading, own, 1 - trim)
+            demand[some] = _complete(engine, part, wanted[some], rules, own, 1 - trim)
         return demand
 
     cells = days.sales.shape[1] * (len(_MEAN_LEVELS[0]) // 4 if seeds is None else 2)
@@ -42,11 +42,11 @@ def complete(
 
 
 def _complete(
-    engine: Engine, days: Days, wanted: Array, reading: Reading, seeds: Array | None, top: float
+    engine: Engine, days: Days, wanted: Array, rules: SalesRules, seeds: Array | None, top: float
 ) -> Array:
     tallies, scales = units.tally(days.sales, days.sold_out), covariate_scales(days)
-    unit, sp, length = reading.units(tallies), reading.sp, days.sales.shape[1]
-    least = reading.least_demand(days, unit)
+    unit, sp, length = rules.units(tallies), rules.bank.sp, days.sales.shape[1]
+    least = rules.least_demand(days, unit)
     start = first_sale(least)
     series, day = np.nonzero(wanted & on_sale(least))
     demand = days.sales.astype(float)
@@ -66,11 +66,11 @@ def _complete(
     padded = Days(np.where(source < length, least[cells], np.nan), days.sold_out[cells], covariates[cells])
     age = day - start[series]
     queries = bank.Queries(series, opening + age, np.ones_like(day), covariates[series, day])
-    state = bank.new_state(len(start), sp, covariates.shape[2])
-    features, anchors = bank.run(state, padded, unit, sp, False, queries)
+    state = bank.new_state(len(start), rules.bank, covariates.shape[2])
+    features, anchors = bank.run(state, padded, unit, rules.bank, False, queries)
 
     forecast = None
-    if engine.model.backbone == "chronos":  # one call serves a stretch of days, counted from the first sale
+    if engine.backbone == "chronos":  # one call serves a stretch of days, counted from the first sale
         origin = opening + age - age % chronos.PATCH
         forecast = chronos.at_origins(padded.sales, series, origin, age % chronos.PATCH + 1, engine.device)
     law, floor = engine.law(features, anchors, unit[series], forecast), least[series, day, None]

@@ -1,4 +1,4 @@
-"""What the model conditions on: the history of each series, and the backbone's state after it.
+"""What the model conditions on: the history of each series, and the filters' state after it.
 
 Nothing here is changed in place, and a new period costs the same however long the history is.
 """
@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from sktime_coherent._core.demand import bank
-from sktime_coherent._core.demand.bank import Days
+from sktime_coherent._core.demand.bank import Bank, Days
 from sktime_coherent._core.demand.covariates import covariate_scales, outgrown, standardise
 from sktime_coherent._core.parallel import run_tasks
 from sktime_coherent._core.series import units
@@ -20,7 +20,7 @@ _CELLS_PER_TASK = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class SalesHistory:
     """All periods so far, in blocks, so that appending copies no old ones."""
 
     blocks: tuple[Days, ...]
@@ -49,10 +49,10 @@ class History:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class SalesRules:
     """How a history is to be read."""
 
-    sp: int
+    bank: Bank
     strict: bool
     """Whether sold out means demand > sales, and not demand >= sales."""
     unit: float | None
@@ -68,58 +68,59 @@ class Reading:
 
 
 @dataclass(frozen=True, eq=False)
-class Context:
+class FilterState:
     """A history and what follows from it. Each array has a row per series."""
 
-    history: History
-    reading: Reading
+    history: SalesHistory
+    rules: SalesRules
     tallies: Array
     scales: Array
-    state: Array
+    values: Array
+    """The filters' numbers, as `bank` lays them out."""
 
     @classmethod
-    def of(cls, days: Days, reading: Reading, workers: int) -> Self:
+    def of(cls, days: Days, rules: SalesRules, workers: int) -> Self:
         """Read a whole history."""
         tallies, scales = units.tally(days.sales, days.sold_out), covariate_scales(days)
-        state = bank.new_state(len(tallies), reading.sp, scales.shape[2])
-        context = cls(History((days,)), reading, tallies, scales, state)
-        context._take_in(days, workers)
-        return context
+        values = bank.new_state(len(tallies), rules.bank, scales.shape[2])
+        return cls(SalesHistory((days,)), rules, tallies, scales, values).taking_in(days, workers)
 
     @property
     def units(self) -> Array:
         """The unit of each series."""
-        return self.reading.units(self.tallies)
+        return self.rules.units(self.tallies)
 
     def appended(self, days: Days, workers: int) -> Self:
-        """The context after further periods. A series whose units turn out otherwise is read again."""
+        """The state after further periods. A series whose units turn out otherwise is read again."""
         tallies = units.tally(days.sales, days.sold_out, self.tallies)
-        context = replace(self, history=self.history.appended(days), tallies=tallies, state=self.state.copy())
-        context._take_in(days, workers)
+        state = replace(self, history=self.history.appended(days), tallies=tallies, values=self.values.copy())
+        state = state.taking_in(days, workers)
         rescaled = outgrown(self.scales, days.covariates) & units.has_sold(tallies)
-        return context._reread((context.units != self.units) | rescaled, workers)
+        return state.reread((state.units != self.units) | rescaled, workers)
 
     def corrected(self, days: Days, source: Array, workers: int) -> Self:
-        """The context of another past. `source` is each series' row here, or -1 if its days differ."""
-        rows = {name: getattr(self, name)[source] for name in ("tallies", "scales", "state")}
-        return replace(self, history=History((days,)), **rows)._reread(source < 0, workers)
+        """The state of another past. `source` is each series' row here, or -1 if its days differ."""
+        rows = {name: getattr(self, name)[source] for name in ("tallies", "scales", "values")}
+        return replace(self, history=SalesHistory((days,)), **rows).reread(source < 0, workers)
 
-    def _take_in(self, days: Days, workers: int) -> None:
-        unit, reading = self.units, self.reading
+    def taking_in(self, days: Days, workers: int) -> Self:
+        """Run the filters over `days`, in place. Their values must not be shared yet."""
+        unit, rules = self.units, self.rules
 
         def take_in(rows: slice) -> None:
             covariates = standardise(days.covariates[rows], self.scales[rows])
             part = Days(days.sales[rows], days.sold_out[rows], covariates)
-            bank.run(self.state[rows], part, unit[rows], reading.sp, reading.strict)
+            bank.run(self.values[rows], part, unit[rows], rules.bank, rules.strict)
 
         run_tasks(take_in, chunks(len(unit), days.sales.shape[1]), workers, "Reading sales")
+        return self
 
-    def _reread(self, stale: Array, workers: int) -> Self:
+    def reread(self, stale: Array, workers: int) -> Self:
         """Read the `stale` series from their start. The state must not be shared yet."""
         if not stale.any():
             return self
-        fresh, scales = self.of(self.history.read(stale), self.reading, workers), self.scales.copy()
-        self.tallies[stale], scales[stale], self.state[stale] = fresh.tallies, fresh.scales, fresh.state
+        fresh, scales = self.of(self.history.read(stale), self.rules, workers), self.scales.copy()
+        self.tallies[stale], scales[stale], self.values[stale] = fresh.tallies, fresh.scales, fresh.values
         return replace(self, scales=scales)
 
 

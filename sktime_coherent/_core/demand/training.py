@@ -12,15 +12,23 @@ from sktime_coherent._core.demand import bank, chronos
 from sktime_coherent._core.demand.covariates import covariate_scales, standardise
 from sktime_coherent._core.demand.episodes import Episodes
 from sktime_coherent._core.demand.flow import Head, build_head
+from sktime_coherent._core.demand.settings import BankSettings
 from sktime_coherent._core.series import units
 from sktime_coherent._core.typing import Array
-from sktime_coherent.newsvendor.model import DemandFlow
 
 Source = Episodes | Callable[[np.random.Generator], Episodes]
 
 _BATCH = 1024
 _HELD_OUT = 0.15
 _DAYS_PER_EPISODE, _LONGEST_STEP = 120, 42
+
+
+class Backbone(NamedTuple):
+    """What turns a history into the head's features."""
+
+    name: str
+    settings: BankSettings
+    device: str = "cpu"
 
 
 class Examples(NamedTuple):
@@ -35,29 +43,28 @@ class Examples(NamedTuple):
 
 def train(
     source: Source,
-    start: DemandFlow | None,
+    start: dict[str, Array],
+    reader: Backbone,
     *,
-    backbone: str,
     scale_free: bool,
     rounds: int,
     round_size: int,
     learning_rate: float,
-    device: str,
     seed: int,
     progress: bool,
-) -> DemandFlow:
-    """Train a head from `start`, or from nothing, and return it as it was at its lowest validation loss.
+) -> tuple[list[float], dict[str, Array]]:
+    """Train a head from any weights `start`. Return the validation losses, and the weights at the lowest.
 
     Each round draws new examples, except for Chronos-2, whose features cost too much.
     When Chronos-2 is added to a light head, only the new branch is trained.
     """
-    rng = np.random.default_rng(seed)
-    head = build_head(backbone, scale_free, start.weights if start else {}, seed)
-    if start is not None and start.backbone != backbone:
+    rng, backbone = np.random.default_rng(seed), reader.name
+    head = build_head(backbone, scale_free, start, seed)
+    if start and set(start) != set(head.state_dict()):
         head.body.requires_grad_(False)
         head.last.requires_grad_(False)
-    validation = collect(source, int(round_size * _HELD_OUT) + 1, backbone, device, rng, held_out=True)
-    examples = collect(source, round_size, backbone, device, rng)
+    validation = collect(source, int(round_size * _HELD_OUT) + 1, reader, rng, held_out=True)
+    examples = collect(source, round_size, reader, rng)
 
     optimiser = torch.optim.AdamW(head.parameters(), learning_rate, betas=(0.9, 0.99), weight_decay=0.01)
     n_batches = math.ceil(len(examples.sales) / _BATCH)
@@ -66,7 +73,7 @@ def train(
     with tqdm(total=total, desc="Training", unit="batch", disable=not progress) as bar:
         for number in range(rounds):
             if number and backbone == "light":
-                examples = collect(source, round_size, backbone, device, rng)
+                examples = collect(source, round_size, reader, rng)
             for rows in np.array_split(rng.permutation(len(examples.sales)), n_batches):
                 done += 1
                 warm = min(done / (0.02 * total + 5), 1)
@@ -80,7 +87,7 @@ def train(
             bar.set_postfix(validation_loss=f"{losses[-1]:.4f}")
             if losses[-1] < min(losses[:-1]):
                 best = _weights(head)
-    return DemandFlow(backbone, scale_free, [round(loss, 5) for loss in losses], best)
+    return [round(loss, 5) for loss in losses], best
 
 
 def mean_loss(head: Head, examples: Examples) -> float:
@@ -92,21 +99,21 @@ def mean_loss(head: Head, examples: Examples) -> float:
 
 
 def collect(
-    source: Source, size: int, backbone: str, device: str, rng: np.random.Generator, held_out: bool = False
+    source: Source, size: int, reader: Backbone, rng: np.random.Generator, held_out: bool = False
 ) -> Examples:
     """Up to `size` examples. Of given episodes, the last days are held out; a simulator makes new ones."""
     if not callable(source):
         days = np.arange(1, source.sales.shape[1])
         late = days >= len(days) * (1 - _HELD_OUT)
-        return _examples(source, days[late == held_out], size, backbone, device, rng)
+        return _examples(source, days[late == held_out], size, reader, rng)
     parts, count = [], 0
     while count < size:
         episodes = source(rng)
         if not isinstance(episodes, Episodes):
             raise ValueError(f"The simulator must return Episodes, not {type(episodes).__name__}.")
-        each = chronos.PATCH if backbone == "chronos" else _DAYS_PER_EPISODE
+        each = chronos.PATCH if reader.name == "chronos" else _DAYS_PER_EPISODE
         days, wanted = np.arange(1, episodes.sales.shape[1]), min(size, each * len(episodes.sales))
-        parts.append(_examples(episodes, days, wanted, backbone, device, rng))
+        parts.append(_examples(episodes, days, wanted, reader, rng))
         count += len(parts[-1].sales)
     return Examples(*(np.concatenate(field)[:size] for field in zip(*parts, strict=True)))
 
@@ -122,11 +129,11 @@ def _weights(head: Head) -> dict[str, Array]:
 
 
 def _examples(
-    episodes: Episodes, scored: Array, size: int, backbone: str, device: str, rng: np.random.Generator
+    episodes: Episodes, scored: Array, size: int, reader: Backbone, rng: np.random.Generator
 ) -> Examples:
     sales, sold_out = np.asarray(episodes.sales, float), np.asarray(episodes.sold_out, bool)
     n_series, n_days = sales.shape
-    series, origin, step = _choose_days(n_series, scored, size, backbone, rng)
+    series, origin, step = _choose_days(n_series, scored, size, reader.name, rng)
     day = origin + step - 1
 
     covariates = np.zeros((n_series, n_days, 0)) if episodes.covariates is None else episodes.covariates
@@ -134,16 +141,17 @@ def _examples(
     unit = units.read_units(tallies) if episodes.units is None else np.asarray(episodes.units, float)
     covariates = standardise(covariates, scales)
     used, row = np.unique(series, return_inverse=True)
+    filters = bank.Bank(episodes.sp, reader.settings)
     features, anchors = bank.run(
-        bank.new_state(len(used), episodes.sp, covariates.shape[2]),
+        bank.new_state(len(used), filters, covariates.shape[2]),
         bank.Days(sales[used], sold_out[used], covariates[used]),
         unit[used],
-        episodes.sp,
+        filters,
         False,
         bank.Queries(row, origin, step, covariates[series, day]),
     )
-    if backbone == "chronos":
-        forecast = chronos.at_origins(sales, series, origin, step, device)
+    if reader.name == "chronos":
+        forecast = chronos.at_origins(sales, series, origin, step, reader.device)
         features = chronos.with_quantiles(features, anchors, forecast)
 
     target, censored = sales[series, day], sold_out[series, day]

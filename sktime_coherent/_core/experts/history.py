@@ -9,7 +9,7 @@ from sktime_coherent._core.typing import Array
 _MOST_MISSING = 1 / 8  # a cycle with more of its periods missing is not learnt from
 
 
-class History(NamedTuple):
+class CycleHistory(NamedTuple):
     """A series from its first cycle on. An *origin* is a number of cycles that are over."""
 
     first: int
@@ -32,7 +32,7 @@ class History(NamedTuple):
         return self.X[:, np.clip(cycles, 0, self.X.shape[1] - 1)]
 
 
-def make_history(values: Array, X: Array, first: int, n_periods: int, daily: bool) -> History:
+def make_history(values: Array, X: Array, first: int, n_periods: int, daily: bool) -> CycleHistory:
     """Cut a series to its own start, and fill its gaps.
 
     Parameters
@@ -56,7 +56,7 @@ def make_history(values: Array, X: Array, first: int, n_periods: int, daily: boo
         past, X = values[start:end], X[:, start:]
         known = np.isnan(past).mean(axis=1) <= _MOST_MISSING
     filled = np.array([fill_gaps(_without_placeholders(x)) for x in X]).reshape(X.shape)
-    return History(first + start, skipped, fill_gaps(past), known, current, filled, daily)
+    return CycleHistory(first + start, skipped, fill_gaps(past), known, current, filled, daily)
 
 
 def fill_gaps(values: Array) -> Array:

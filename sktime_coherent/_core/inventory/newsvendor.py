@@ -1,10 +1,12 @@
-"""From the law of demand to orders: the paper's path policy, and the floor that keeps orders learning."""
+"""From a demand forecast to orders of goods that last one period."""
+
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sktime_coherent._core.demand import bank, chronos
-from sktime_coherent._core.demand.forecast import Engine, describe, streams
-from sktime_coherent._core.demand.state import Context
+from sktime_coherent._core.demand.forecast import DemandForecast, Engine, step_features, streams
+from sktime_coherent._core.demand.state import FilterState
 from sktime_coherent._core.draws.summaries import order_statistics
 from sktime_coherent._core.typing import Array
 
@@ -13,22 +15,46 @@ _SHORTEST_RUN, _LONGEST_RUN = 3, 28
 _RISE = 1.1
 
 
-def path_orders(engine: Engine, context: Context, levels: Array, lookahead: int, seeds: Array) -> Array:
-    """The quantile at each series' service level of one completed path of its demand."""
-    forecast = engine.backbone_forecast(context, lookahead + context.reading.sp)
+class OrderRule(Protocol):
+    """Turns a demand forecast into orders."""
 
-    def work(rows: slice) -> Array:
-        paths = np.sort(complete_paths(engine, context, rows, lookahead, seeds, forecast))
-        rank = order_statistics(levels[rows], np.count_nonzero(~np.isnan(paths), axis=1))
-        return paths[np.arange(len(paths)), rank]
+    def __call__(self, demand: DemandForecast, levels: Array) -> Array:
+        """(series, steps or 1) orders, for each series' service level."""
 
-    return engine.fill(
-        np.empty(len(levels)), work, (len(context.history) + lookahead) // 4, "Completing paths"
-    )
+
+def myopic(demand: DemandForecast, levels: Array) -> Array:
+    """An `OrderRule`: the quantile of each period's own demand."""
+    return demand.quantiles(levels[:, None])[..., 0]
+
+
+class PathRule(NamedTuple):
+    """The paper's `OrderRule`: the quantile of one completed path of demand, `lookahead` periods on."""
+
+    lookahead: int
+
+    def __call__(self, demand: DemandForecast, levels: Array) -> Array:
+        engine, filtered, lookahead, seeds = demand.engine, demand.filtered, self.lookahead, demand.seeds()
+        forecast = engine.backbone_forecast(filtered, lookahead + filtered.rules.bank.sp)
+
+        def work(rows: slice) -> Array:
+            paths = np.sort(complete_paths(engine, filtered, rows, lookahead, seeds, forecast))
+            rank = order_statistics(levels[rows], np.count_nonzero(~np.isnan(paths), axis=1))
+            return paths[np.arange(len(paths)), rank]
+
+        cells = (len(filtered.history) + lookahead) // 4
+        return engine.fill(np.empty(len(levels)), work, cells, "Completing paths")[:, None]
+
+
+def place_orders(rule: OrderRule, demand: DemandForecast, levels: Array, caps: Array) -> Array:
+    """(series, steps) orders by a `rule`: high enough to keep learning, and whole units within the `caps`."""
+    step = np.where(demand.units > 0, demand.units, 1)
+    caps = np.minimum(np.where(demand.units > 0, np.floor(caps / step + 1e-9) * step, caps), caps)
+    floor = learning_floor(demand.filtered, levels, demand.steps)
+    return np.minimum(np.maximum(rule(demand, levels), floor), caps[:, None])
 
 
 def complete_paths(
-    engine: Engine, context: Context, rows: slice, lookahead: int, seeds: Array, forecast: Array | None
+    engine: Engine, filtered: FilterState, rows: slice, lookahead: int, seeds: Array, forecast: Array | None
 ) -> Array:
     """One draw of (series, history + lookahead) demand, given all that was seen. NaN is not on the path.
 
@@ -36,46 +62,48 @@ def complete_paths(
     the posterior. Each sold-out day is then drawn from that law's tail. In this order every draw is
     conditioned on the whole history, and not only on the days before it.
     """
-    state, unit, sp = context.state[rows].copy(), context.units[rows], context.reading.sp
-    past, n_series = context.history.read(rows), len(state)
+    state, unit, sp = filtered.values[rows].copy(), filtered.units[rows], filtered.rules.bank.sp
+    past, n_series = filtered.history.read(rows), len(state)
     age = state[:, bank.CLOCK].astype(int)
     generators = streams(seeds[rows], state)
     chances = np.stack([rng.random(lookahead) for rng in generators])
     usual = np.zeros((n_series, sp, past.covariates.shape[2]))
     future, seen = np.empty((n_series, lookahead)), np.zeros((n_series, 1), bool)
     for step in range(lookahead):
-        features, anchors = describe(state, unit, sp, np.ones(1), usual[:, :1])
+        features, anchors = step_features(state, unit, filtered.rules.bank, np.ones(1), usual[:, :1])
         law = engine.law(features, anchors, unit, None if forecast is None else forecast[rows, step])
         future[:, step : step + 1] = law.quantile(chances[:, step : step + 1])
-        bank.run(state, bank.Days(future[:, step : step + 1], seen, usual[:, :1]), unit, sp, False)
+        bank.run(
+            state, bank.Days(future[:, step : step + 1], seen, usual[:, :1]), unit, filtered.rules.bank, False
+        )
 
     before = np.arange(-past.sales.shape[1], 0)
     demand = np.where(before >= -age[:, None], past.sales, np.nan).astype(float)
     series, day = np.nonzero(past.sold_out & ~np.isnan(demand))
     if len(series):
-        features, anchors = describe(state, unit, sp, np.arange(1, sp + 1), usual)
+        features, anchors = step_features(state, unit, filtered.rules.bank, np.arange(1, sp + 1), usual)
         season = None if forecast is None else forecast[rows, lookahead:].reshape(-1, len(chronos.LEVELS))
         law = engine.law(features, anchors, np.repeat(unit, sp), season)
         counts = np.bincount(series, minlength=n_series)
         chances = np.concatenate([rng.random(count) for rng, count in zip(generators, counts, strict=True)])
-        least = context.reading.least_demand(past, unit)[series, day]
+        least = filtered.rules.least_demand(past, unit)[series, day]
         same_weekday = law.take(series * sp + (before[day] - lookahead) % sp)
         demand[series, day] = same_weekday.tail_quantile(chances[:, None], least[:, None])[:, 0]
     return np.concatenate([demand, future], axis=1)
 
 
-def learning_floor(context: Context, levels: Array, steps: Array) -> Array:
+def learning_floor(filtered: FilterState, levels: Array, steps: Array) -> Array:
     """(series, steps) least orders, so that no series stays under-stocked, whatever the model believes.
 
     After a run of stock-outs that the service level makes unlikely, on consecutive days or on one weekday,
     the order exceeds what those days sold. An order of nothing shows nothing, so it is such a day too.
     """
-    state, unit = context.state, context.units[:, None]
+    state, unit = filtered.values, filtered.units[:, None]
     needed = np.ceil(np.log(_UNLIKELY) / np.log1p(-levels)).clip(_SHORTEST_RUN, _LONGEST_RUN)[:, None]
     clock = state[:, bank.CLOCK, None].astype(int)
     needed = np.where(clock > 0, needed, 1)
     least = np.where(clock > 0, 0.1 * np.exp(state[:, bank.TYPICAL, None], dtype=float), 1.0)
-    weekday = bank.SLOTS + (clock + steps - 1) % context.reading.sp * bank.SLOT_SIZE
+    weekday = bank.SLOTS + (clock + steps - 1) % filtered.rules.bank.sp * bank.SLOT_SIZE
     floor = np.zeros(weekday.shape)
     for record in (np.zeros_like(weekday), weekday):
         run, sold = (np.take_along_axis(state, record + at, axis=1) for at in (bank.RUN, bank.RUN_SALES))

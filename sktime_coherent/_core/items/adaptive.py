@@ -42,7 +42,7 @@ class ShareModel(NamedTuple):
     lasting: Array
     """(stages,) covariance between two steps' errors, over the variance of the level."""
     common: Array
-    """(stages,) the same between likes."""
+    """(stages,) the same between peers."""
 
     def predict(self, data: ShareData) -> tuple[Array, Array | None]:
         """(stages, 3, series) mean, noise and level variance; and any (future, series) factors."""
@@ -63,20 +63,20 @@ def stage_of(steps: Array | int) -> Array:
     return np.searchsorted(STAGES[1:-1], steps)
 
 
-def choose_sample(branch_of: Array, like_of: Array) -> Array:
-    """The series to learn from: groups of likes, from branches that have something to split."""
+def choose_sample(branch_of: Array, peer_of: Array) -> Array:
+    """The series to learn from: groups of peers, from branches that have something to split."""
     series = np.flatnonzero(np.bincount(branch_of)[branch_of] > 1)
     rng = np.random.default_rng(0)
     series = series[
-        np.lexsort([rng.permutation(len(series)), rng.permutation(len(like_of))[like_of[series]]])
+        np.lexsort([rng.permutation(len(series)), rng.permutation(len(peer_of))[peer_of[series]]])
     ]
-    first = np.flatnonzero(np.diff(like_of[series], prepend=-1))
+    first = np.flatnonzero(np.diff(peer_of[series], prepend=-1))
     place = np.arange(len(series)) - np.repeat(first, np.diff(first, append=len(series)))
     return np.sort(series[place < max(10, _SAMPLE // max(len(first), 1))][:_SAMPLE])
 
 
-def fit_shares(data: ShareData, like_of: Array, period: int) -> ShareModel:
-    """Learn from a sample of series, of which those with the same `like_of` are likes."""
+def fit_shares(data: ShareData, peer_of: Array, period: int) -> ShareModel:
+    """Learn from a sample of series, of which those with the same `peer_of` are peers."""
     past = data.sales.shape[1]
     spacing = max(1, min(13, past // (_ORIGINS + 8)))
     origins = np.arange(past - 2, min(_RECENT, past // 3), -spacing)[:_ORIGINS][::-1].copy()
@@ -94,7 +94,7 @@ def fit_shares(data: ShareData, like_of: Array, period: int) -> ShareModel:
             ahead = np.unique(np.linspace(first, reach - 1, _STEPS_PER_STAGE).round().astype(int))
             series, origin = np.nonzero((own[..., sf.AGE] > 0) & (origins + reach <= past))
             cells = series[:, None], origins[origin, None] + ahead
-            groups = np.unique(like_of[series] * len(origins) + origin, return_inverse=True)[1]
+            groups = np.unique(peer_of[series] * len(origins) + origin, return_inverse=True)[1]
             if len(series):
                 stage = _fit_stage(
                     own[series, origin], like[series, origin], sales[cells], exposure[cells], groups
@@ -115,7 +115,7 @@ def _temper(effects: ShareEffects, data: ShareData, origins: Array) -> ShareEffe
     periods = np.minimum(origins[:, None] + np.arange(_STEPS_PER_STAGE), past - 1)
 
     def error(candidate: ShareEffects) -> float:
-        own, _, factors = _features(data._replace(like_exposure=None), candidate, origins)
+        own, _, factors = _features(data._replace(peer_exposure=None), candidate, origins)
         exposure = data.exposure if factors is None else data.exposure * factors[:, :past]
         mean = own[..., : sf.IN_STOCK + 1] @ _RATE_PRIOR[: sf.IN_STOCK + 1]
         return float(np.nansum(np.abs(data.sales[:, periods] - mean[..., None] * exposure[:, periods])))
@@ -127,16 +127,16 @@ def _temper(effects: ShareEffects, data: ShareData, origins: Array) -> ShareEffe
 
 def _features(data: ShareData, effects: ShareEffects, origins: Array) -> tuple[Array, Array, Array | None]:
     past, factors = data.sales.shape[1], None
-    exposure, like_exposure = data.exposure, data.like_exposure
+    exposure, peer_exposure = data.exposure, data.peer_exposure
     if effects.active:
         factors, like_factors = effects.factors(data)
         exposure = exposure * factors[:, :past]
-        if like_exposure is not None:
-            like_exposure = like_exposure * np.broadcast_to(like_factors, factors.shape)[:, :past]
-    own = sf.describe_series(data.sales, exposure, origins)
-    if data.like_sales is None or like_exposure is None:
+        if peer_exposure is not None:
+            peer_exposure = peer_exposure * np.broadcast_to(like_factors, factors.shape)[:, :past]
+    own = sf.rate_features(data.sales, exposure, origins)
+    if data.peer_sales is None or peer_exposure is None:
         return own, np.zeros_like(own), factors
-    return own, sf.describe_series(data.like_sales, like_exposure, origins), factors
+    return own, sf.rate_features(data.peer_sales, peer_exposure, origins), factors
 
 
 def _kind(own: Array) -> Array:
@@ -147,7 +147,7 @@ def _kind(own: Array) -> Array:
 
 
 def _rate_terms(own: Array, like: Array) -> Array:
-    """The series' own rates, and its slow rates moved as its likes' have moved since."""
+    """The series' own rates, and its slow rates moved as its peers' have moved since."""
     slow, fast, pseudo = [3, 4, 5], [2, 1, 3], 0.3 * np.maximum(like[:, [sf.DISPERSION]], 1)
     moved = own[:, slow] * (like[:, fast] + pseudo) / (like[:, slow] + pseudo)
     return np.column_stack([own[:, : sf.IN_STOCK + 1], moved])

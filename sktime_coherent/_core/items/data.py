@@ -1,4 +1,4 @@
-"""What a bottom series is compared with: its branch, its likes in other branches, and its covariates."""
+"""What a bottom series is compared with: its branch, its peers in other branches, and its covariates."""
 
 from typing import NamedTuple
 
@@ -20,9 +20,9 @@ class ShareData(NamedTuple):
     """(series, past)."""
     exposure: Array
     """(series, past) total of the branch, over its usual size."""
-    like_sales: Array | None
+    peer_sales: Array | None
     """(series, past) sum of the other series with the same like key, such as one item in other stores."""
-    like_exposure: Array | None
+    peer_exposure: Array | None
     covariates: Array
     """(covariates, series, past + future) deviations from the series' own and its branch's mean."""
 
@@ -38,18 +38,18 @@ class Covariates(NamedTuple):
     """(covariates, branches, past + future)."""
 
 
-class Surroundings(NamedTuple):
+class PeerSales(NamedTuple):
     """All that the shares need besides a series' own sales. It is small next to those."""
 
     unit: float
     branch_of: Array
     totals: Array
     """(branches, past) in the unit of the sales."""
-    like_of: Array
-    like_sales: Array | None
-    """(likes, past), or None if no key is common to several branches."""
-    like_totals: Array | None
-    """(likes, past) sum of the totals of the members' branches."""
+    peer_of: Array
+    peer_sales: Array | None
+    """(peers, past), or None if no key is common to several branches."""
+    peer_totals: Array | None
+    """(peers, past) sum of the totals of the members' branches."""
     covariates: Covariates
 
     def around(self, series: Array, sales: Array) -> ShareData:
@@ -57,17 +57,17 @@ class Surroundings(NamedTuple):
         past = self.totals.shape[1]
         sales = sales[:, -past:].astype(float)
         branches, branch = np.unique(self.branch_of[series], return_inverse=True)
-        like_sales = like_exposure = None
-        if self.like_sales is not None and self.like_totals is not None:
-            like = self.like_of[series]
-            like_sales = np.rint((self.like_sales[like] - sales) / self.unit)
-            like_exposure = relative(self.like_totals[like] - self.totals[branches][branch])
+        peer_sales = peer_exposure = None
+        if self.peer_sales is not None and self.peer_totals is not None:
+            like = self.peer_of[series]
+            peer_sales = np.rint((self.peer_sales[like] - sales) / self.unit)
+            peer_exposure = relative(self.peer_totals[like] - self.totals[branches][branch])
         values, row_of, means = self.covariates
         return ShareData(
             np.rint(sales / self.unit),
             relative(self.totals[branches])[branch],
-            like_sales,
-            like_exposure,
+            peer_sales,
+            peer_exposure,
             values[:, row_of[series]] - means[:, branches][:, branch],
         )
 

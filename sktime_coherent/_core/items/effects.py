@@ -1,7 +1,7 @@
 """Seasons and covariates that move a series' share of its branch.
 
 The share is multiplied by exp(β'x). Here x holds the covariates, and the log seasonal indexes of the series
-and of its likes. One β serves all series, and comes from a quasi-Poisson regression with a level for each
+and of its peers. One β serves all series, and comes from a quasi-Poisson regression with a level for each
 series and block of periods.
 """
 
@@ -28,7 +28,7 @@ class ShareEffects(NamedTuple):
 
     period: int
     season: Array
-    """Of the own index, the likes' index, and both smoothed over neighbouring periods."""
+    """Of the own index, the peers' index, and both smoothed over neighbouring periods."""
     covariates: Array
 
     @property
@@ -37,7 +37,7 @@ class ShareEffects(NamedTuple):
         return bool(self.season.any() or self.covariates.any())
 
     def factors(self, data: ShareData) -> tuple[Array, Array]:
-        """(series, past + future) factors on the series' shares, and on their likes' shares."""
+        """(series, past + future) factors on the series' shares, and on their peers' shares."""
         log, like_log = np.tensordot(self.covariates, data.covariates, 1), np.zeros(1)
         if self.season.any():
             indexes = _season_terms(data, self.period)
@@ -93,8 +93,8 @@ def fit_effects(data: ShareData, period: int) -> ShareEffects:
 def _season_terms(data: ShareData, period: int) -> Array:
     terms = np.zeros((4, *data.covariates.shape[1:]))
     seasonal_index(since_first_sale(data.sales), data.exposure, period, terms[0])
-    if data.like_sales is not None and data.like_exposure is not None:
-        seasonal_index(since_first_sale(data.like_sales), data.like_exposure, period, terms[1])
+    if data.peer_sales is not None and data.peer_exposure is not None:
+        seasonal_index(since_first_sale(data.peer_sales), data.peer_exposure, period, terms[1])
     if period >= _LONG_SEASON:
         uniform_filter1d(terms[:2], 5, axis=-1, output=terms[2:], mode="nearest")
     return terms

@@ -23,7 +23,7 @@ SURPRISING = 4.0
 
 
 @compiled(fastmath={"reassoc", "contract", "arcp"})
-def describe_series(sales: Array, exposure: Array, origins: Array) -> Array:
+def rate_features(sales: Array, exposure: Array, origins: Array) -> Array:
     """(series, origins, `N_FEATURES`) from the periods before each of the ascending `origins`.
 
     The features are the rate at each of `HALF_LIVES`; the rate outside outages; the ratio of variance to

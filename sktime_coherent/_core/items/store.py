@@ -10,7 +10,7 @@ from scipy import sparse
 from sktime_coherent._core.hierarchy.formula import Level
 from sktime_coherent._core.hierarchy.structure import Hierarchy
 from sktime_coherent._core.hierarchy.sums import complete_sums, launches, like_for_like, partial_sums
-from sktime_coherent._core.items.data import WINDOW, Covariates, Surroundings
+from sktime_coherent._core.items.data import WINDOW, Covariates, PeerSales
 from sktime_coherent._core.series.units import common_unit, tally
 from sktime_coherent._core.typing import Array
 
@@ -40,18 +40,18 @@ class Store(ABC):
         """The age and the rate of series that are new."""
         return self.map(launches)
 
-    def surroundings(self, level: Level, covariates: Covariates) -> Surroundings:
+    def peers(self, level: Level, covariates: Covariates) -> PeerSales:
         """What the series are compared with, if the nodes of `level` are the branches."""
         hierarchy, branches = self.hierarchy, self.hierarchy.summing_matrix([level])
         totals = like_for_like(self.sums(level), branches, self.launches)[:, -WINDOW:]
-        like_sales = like_totals = None
+        peer_sales = peer_totals = None
         like = hierarchy.like_level(level)
         if like != hierarchy.bottom:
-            like_sales = self.sums(like)[:, -WINDOW:]
-            like_totals = hierarchy.summing_matrix([like]) @ branches.T.astype(float) @ totals
-        like_of = hierarchy.group_by(like)
-        return Surroundings(
-            self.unit, hierarchy.groups[level], totals, like_of, like_sales, like_totals, covariates
+            peer_sales = self.sums(like)[:, -WINDOW:]
+            peer_totals = hierarchy.summing_matrix([like]) @ branches.T.astype(float) @ totals
+        peer_of = hierarchy.group_by(like)
+        return PeerSales(
+            self.unit, hierarchy.groups[level], totals, peer_of, peer_sales, peer_totals, covariates
         )
 
     @abstractmethod

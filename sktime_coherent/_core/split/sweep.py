@@ -4,13 +4,12 @@ Draws are handed on a few series at a time, while they are in the cache, and the
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.split.kernel import MEANS, PULL, VARIANCES, split_nodes, workspace
-from sktime_coherent._core.split.laws import BranchLaw
 from sktime_coherent._core.split.tree import halve
 from sktime_coherent._core.typing import Array
 
@@ -19,6 +18,17 @@ _TWO_ROWS = np.array([[0, 1]])
 
 Emit = Callable[[Array, Array, Array], None]
 """Takes nodes, positions among the steps, and their (nodes, steps, samples) draws, which it may spoil."""
+
+
+class BranchLaw(Protocol):
+    """How the series of one branch share its total."""
+
+    @property
+    def order(self) -> Array:
+        """The branch's series in the order of the tree's leaves."""
+
+    def at(self, step: int) -> Array:
+        """(nodes, columns) laws at a step ahead, as `split_nodes` takes them."""
 
 
 class Branch(NamedTuple):

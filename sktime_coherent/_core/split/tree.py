@@ -35,7 +35,7 @@ def sum_halves(nodes: Array, leaves: Array) -> Array:
 
 
 @compiled(fastmath=True)
-def describe_halves(nodes: Array, history: Array, weights: Array) -> tuple[Array, Array]:
+def half_moments(nodes: Array, history: Array, weights: Array) -> tuple[Array, Array]:
     """Weighted variances (nodes, 2) of the halves' summed histories, and Spearman's rho between them.
 
     `history` is (leaves, periods) without NaN, and is overwritten. `weights` sum to one.

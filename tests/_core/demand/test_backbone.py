@@ -6,9 +6,11 @@ from scipy import optimize, stats
 
 from sktime_coherent._core.demand import bank
 from sktime_coherent._core.demand import filter as one
-from sktime_coherent._core.demand.state import History
+from sktime_coherent._core.demand.settings import FORMAT_1
+from sktime_coherent._core.demand.state import SalesHistory
 from sktime_coherent._core.series import units
 
+WEEKLY = bank.Bank(7, FORMAT_1)
 LOGNORMAL = np.array([[0, 0, 0, 0, 0, 0, 1e-12]], float)
 
 
@@ -55,7 +57,7 @@ def test_features_do_not_read_the_day_that_they_describe():
     sales = np.random.default_rng(0).gamma(3, 4, 40)
     queries = bank.Queries(np.zeros(1), np.array([30]), np.ones(1), np.zeros((1, 0)))
     whole, cut = (
-        bank.run(bank.new_state(1, 7, 0), days(part), np.zeros(1), 7, False, queries)[0]
+        bank.run(bank.new_state(1, WEEKLY, 0), days(part), np.zeros(1), WEEKLY, False, queries)[0]
         for part in (sales, sales[:30])
     )
     np.testing.assert_array_equal(whole, cut)
@@ -78,7 +80,7 @@ def test_units(sales, sold_out, unit):
 
 
 def test_history_keeps_every_day_in_few_blocks():
-    history = History((days([0]),))
+    history = SalesHistory((days([0]),))
     for day in range(1, 300):
         history = history.appended(days([day]))
     assert history.read().sales.tolist() == [list(range(300))]

@@ -1,4 +1,4 @@
-"""The flow's distribution function, inverse, likelihood and tails must describe one law."""
+"""The flow's distribution function, inverse, likelihood and tails must step_features one law."""
 
 import numpy as np
 import pytest

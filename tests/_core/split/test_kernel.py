@@ -5,7 +5,7 @@ from scipy import integrate, stats
 
 from sktime_coherent._core.split.copula import strip_density, theta_from_spearman
 from sktime_coherent._core.split.kernel import split_nodes, workspace
-from sktime_coherent._core.split.tree import describe_halves, halve
+from sktime_coherent._core.split.tree import half_moments, halve
 
 N = 200_000
 
@@ -122,7 +122,7 @@ def test_halves_match_numpy_and_scipy():
     rng = np.random.default_rng(0)
     history = rng.poisson(rng.gamma(3, 1, 90) * rng.uniform(0.3, 4, (7, 1))).astype(float)
     nodes = halve(7)
-    variances, rho = describe_halves(nodes, history.copy(), np.full(90, 1 / 90))
+    variances, rho = half_moments(nodes, history.copy(), np.full(90, 1 / 90))
     for node, (start, middle, stop) in enumerate(nodes):
         a, b = history[start:middle].sum(axis=0), history[middle:stop].sum(axis=0)
         np.testing.assert_allclose(

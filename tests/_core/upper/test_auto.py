@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from sktime_coherent._core.upper.auto import effects as auto_effects
 from sktime_coherent._core.upper.auto.design import Design
 from sktime_coherent._core.upper.auto.effects import Regression
 from sktime_coherent._core.upper.auto.filters import smooth, whiten
 from sktime_coherent._core.upper.auto.model import fit_auto, forecast_auto
+from sktime_coherent._core.upper.auto.settings import AutoSettings
 
 WEEK = np.array([0.8, 0.8, 0.9, 1.0, 1.1, 1.3, 1.1])
 
@@ -28,7 +28,9 @@ def forecast(y, horizon=14, X=None, period=7, freq="D", fitted_on=None):
     length, past = y.shape[1] + horizon, fitted_on or y.shape[1]
     X = np.zeros((1, length, 0)) if X is None else X
     dates = pd.date_range("2019-01-01", periods=length, freq=freq).to_numpy() if freq else None
-    parameters = fit_auto(y[:, :past], X[:, :past], None if dates is None else dates[:past], period)
+    parameters = fit_auto(
+        y[:, :past], X[:, :past], None if dates is None else dates[:past], period, AutoSettings()
+    )
     return forecast_auto(parameters, y, X, dates)
 
 
@@ -47,7 +49,7 @@ def test_whitening_a_fixed_level_is_demeaning(rng):
 def test_levels_are_exponentially_weighted_means(rng):
     values, rates, origins = rng.normal(size=(1, 28)), np.array([0.3, 0.05]), np.array([0, 9, 27])
     values[0, [4, 9]] = np.nan
-    result = smooth(values, rates, np.array([0.1]), 7, origins, np.ones(3, int))[0]
+    result = smooth(values, rates, np.array([0.1]), 7, origins, np.ones(3, int), 0.7, 6.0, 0.01)[0]
     for column, rate in enumerate(rates):
         assert_allclose(
             result[:, column], pd.Series(values[0]).ewm(alpha=rate, ignore_na=True).mean()[origins]
@@ -59,11 +61,11 @@ def test_regression_is_ridge_on_the_rows_that_are_not_held_out(rng):
     shared[:, 1], values[2, :9] = 0, np.nan
     design = Design(shared, own, np.array([1]), np.zeros(4, int), np.zeros(4, bool), np.zeros(4, bool))
     penalty, blocks = rng.uniform(1, 9, (3, 4)), [slice(20, 30), slice(50, 60)]
-    result = Regression(values, design, blocks).solve(penalty, borrow=False)
+    result = Regression(values, design, AutoSettings(), blocks).solve(penalty, borrow=False)
     for row in range(3):
         table = np.column_stack([shared[:, 0], own[row], shared[:, 2:], np.nan_to_num(values[row])])
-        weight = 0.5 ** (np.arange(60)[::-1] / auto_effects._MEMORY) * np.isfinite(values[row])
-        whiten(table, np.sqrt(weight), auto_effects.LEVEL_RATE)
+        weight = 0.5 ** (np.arange(60)[::-1] / AutoSettings().memory) * np.isfinite(values[row])
+        whiten(table, np.sqrt(weight), AutoSettings().level_rate)
         for fold, block in enumerate(blocks):
             rows = np.vstack([np.delete(table, block, axis=0), np.eye(4, 5) * np.sqrt(penalty[row])[:, None]])
             assert_allclose(result[fold, row], np.linalg.lstsq(rows[:, :4], rows[:, 4])[0], atol=1e-8)

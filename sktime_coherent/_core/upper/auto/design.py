@@ -7,14 +7,13 @@ import numpy as np
 
 from sktime_coherent._core.series.seasons import harmonics, season_terms
 from sktime_coherent._core.typing import Array
+from sktime_coherent._core.upper.auto.settings import AutoSettings
 
 _YEAR = 365.25
 _DAILY_YEAR_HARMONICS = 16
 _MOST_HARMONICS = 26
 # A regressor between 0 and 1 that is on for less than this share of the time is an event.
 _RARE = 0.06
-# First and last period, relative to an event, of each window with an effect of its own.
-_WINDOWS = ((-1, -1), (1, 1), (-2, -2), (-6, -3), (2, 4))
 # Such a regressor has an effect by phase of the season if most phases saw it on and off so often.
 _TIMES_A_PHASE = 3
 _MOST_EVENTS, _MOST_PHASED = 50, 8
@@ -103,11 +102,14 @@ def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:
     return Terms(period, year, month, years, anniversaries, scales, events, phased[:_MOST_PHASED])
 
 
-def build_design(terms: Terms, X: Array, dates: Array | None) -> Design:
+def build_design(terms: Terms, X: Array, dates: Array | None, settings: AutoSettings) -> Design:
     """The columns over the periods of (n or 1, T, regressors) `X`, which start where the history does."""
     length = X.shape[1]
     season = season_terms(np.arange(length), terms.period, _MOST_HARMONICS)
-    blocks = [*_calendar_blocks(terms, season, dates), *_regressor_blocks(terms, season[:, :6], X)]
+    blocks = [
+        *_calendar_blocks(terms, season, dates),
+        *_regressor_blocks(terms, season[:, :6], X, settings.windows),
+    ]
     names = np.repeat([name for name, _ in blocks], [block.shape[-1] for _, block in blocks])
     differs = np.repeat([block.ndim == 3 for _, block in blocks], [block.shape[-1] for _, block in blocks])
     shared = np.hstack([block if block.ndim == 2 else np.zeros(block.shape[1:]) for _, block in blocks])
@@ -133,7 +135,9 @@ def _calendar_blocks(terms: Terms, season: Array, dates: Array | None) -> Iterat
             yield f"season by {name}", products.reshape(len(season), products[0].size)
 
 
-def _regressor_blocks(terms: Terms, season: Array, X: Array) -> Iterator[tuple[str, Array]]:
+def _regressor_blocks(
+    terms: Terms, season: Array, X: Array, windows: tuple[tuple[int, int], ...]
+) -> Iterator[tuple[str, Array]]:
     """The same for the regressors. A block that differs by series is (n, T, columns)."""
     for j in range(X.shape[2]):
         x = X[:, :, j, None] * terms.scales[:, j, None, None]
@@ -141,7 +145,7 @@ def _regressor_blocks(terms: Terms, season: Array, X: Array) -> Iterator[tuple[s
         yield "events" if j in terms.events else f"regressor {j}", x
         if j in terms.phased:
             yield f"phased {j}", x * season
-        for first, last in _WINDOWS if j in terms.events else ():
+        for first, last in windows if j in terms.events else ():
             yield f"window {first}", np.sum([_shifted(x, lag) for lag in range(first, last + 1)], axis=0)
 
 

@@ -9,16 +9,14 @@ from scipy.linalg import lapack
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.auto.design import Design
 from sktime_coherent._core.upper.auto.filters import whiten
+from sktime_coherent._core.upper.auto.settings import AutoSettings
 
-LEVEL_RATE = 0.25
-# Periods after which a value counts half.
-_MEMORY = 700
 _ROUNDS = 3
 _FIRST_VARIANCE = 0.1**2
 _FEWEST_FOR_NOISE, _UNKNOWN_NOISE = 10, 0.1
 _PENALTY_RANGE = (1e-6, 1e8)
-# Coefficients are shrunk towards this share of their mean over at most so many series.
-_BORROWED, _LENDERS = 0.35, 24
+# The mean that coefficients are shrunk towards is taken over at most so many series.
+_LENDERS = 24
 # Well-determined coefficients that count as much as the wider estimate: for a column against its group,
 # for a series' group against all series', and for one coefficient against both of those.
 _COLUMN_PRIOR, _SERIES_PRIOR, _OWN_PRIOR = 0.5, 2.0, 2.0
@@ -44,15 +42,18 @@ class Regression:
     values : (n, T) array
         NaN where unknown.
     design : Design
+    settings : AutoSettings
     held_out : sequence of slices
         Blocks of periods to leave out, one at a time. By default there is one fit, to all periods.
     """
 
-    def __init__(self, values: Array, design: Design, held_out: Sequence[slice] = ()) -> None:
-        self._design, self._n_folds = design, len(held_out) or 1
+    def __init__(
+        self, values: Array, design: Design, settings: AutoSettings, held_out: Sequence[slice] = ()
+    ) -> None:
+        self._design, self._borrowed, self._n_folds = design, settings.borrowed, len(held_out) or 1
         self._shape = len(values), len(design.groups)
         known = ~np.isnan(values)
-        root_weight = 0.5 ** np.minimum(np.arange(values.shape[1])[::-1] / _MEMORY / 2, 50)
+        root_weight = 0.5 ** np.minimum(np.arange(values.shape[1])[::-1] / settings.memory / 2, 50)
         self._count, self._weight = known.sum(axis=1), known @ root_weight**2
         batches: dict[bytes, list[int]] = {}
         for row in range(len(values) if self._shape[1] else 0):
@@ -63,7 +64,7 @@ class Regression:
             shared = design.shared.astype(float)
             lanes = np.dstack([own[rows], np.nan_to_num(values[rows])]).swapaxes(0, 1).copy()
             for columns in (shared, lanes.reshape(len(lanes), -1)):
-                whiten(columns, root_weight * known[rows[0]], LEVEL_RATE)
+                whiten(columns, root_weight * known[rows[0]], settings.level_rate)
             whole = self._cross_products(shared, lanes)
             sums = [whole.without(self._cross_products(shared[b], lanes[b])) for b in held_out] or [whole]
             self._sums.update({row: (sums, place) for place, row in enumerate(rows)})
@@ -79,7 +80,7 @@ class Regression:
         for fold, solution in enumerate(coefficients):
             centre = np.zeros(self._shape[1])
             for _, factor, right in self._systems(lenders, penalty, fold):
-                centre += lapack.dpotrs(factor, right, lower=1)[0] * _BORROWED / len(lenders)
+                centre += lapack.dpotrs(factor, right, lower=1)[0] * self._borrowed / len(lenders)
             for row, factor, right in self._systems(rows, penalty, fold):
                 solution[row] = lapack.dpotrs(factor, right + penalty[row] * centre, lower=1)[0]
         return coefficients

@@ -5,13 +5,7 @@ import numpy as np
 from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
-# Errors beyond this many mean absolute errors are outliers; at what rate that mean adapts.
-_CLIP, _SCALE_RATE = 3.5, 0.08
 _ERRORS_BEFORE_CLIPPING = 8
-# Rate of the level from which seasonal deviations are measured, per season.
-_SEASON_BASE_RATE = 0.7
-# A slow level restarts when it lags by this many times its usual gap; at what rate that gap adapts.
-_SHIFT, _GAP_RATE = 6.0, 0.01
 _VALUES_BEFORE_RESTART = 30
 
 
@@ -36,7 +30,9 @@ def whiten(columns: Array, weight: Array, rate: float) -> None:
 
 
 @compiled()
-def clip_outliers(values: Array, clip: Array, rate: float) -> tuple[Array, Array]:
+def clip_outliers(
+    values: Array, clip: Array, rate: float, limit: float, scale_rate: float
+) -> tuple[Array, Array]:
     """(n, T) `values` pulled to within a band about a local level, and the mean absolute error so far.
 
     The band widens while values stay outside it, so a lasting shift is followed after a few periods.
@@ -49,12 +45,12 @@ def clip_outliers(values: Array, clip: Array, rate: float) -> tuple[Array, Array
             if not np.isnan(values[i, t]):
                 error = values[i, t] - level
                 size = abs(error)
-                if clip[i] and seen > _ERRORS_BEFORE_CLIPPING and size > _CLIP * scale:
-                    error *= _CLIP * scale / size
-                    size = min(size, 2 * _CLIP * scale + 0.1 * size)
+                if clip[i] and seen > _ERRORS_BEFORE_CLIPPING and size > limit * scale:
+                    error *= limit * scale / size
+                    size = min(size, 2 * limit * scale + 0.1 * size)
                     cleaned[i, t] = level + error
                 if seen:
-                    scale += max(_SCALE_RATE, 1 / seen) * (size - scale)
+                    scale += max(scale_rate, 1 / seen) * (size - scale)
                 seen += 1
                 level += max(rate, 1 / seen) * error
             scales[i, t] = scale
@@ -63,7 +59,15 @@ def clip_outliers(values: Array, clip: Array, rate: float) -> tuple[Array, Array
 
 @compiled()
 def smooth(
-    values: Array, rates: Array, season_rates: Array, period: int, origins: Array, steps: Array
+    values: Array,
+    rates: Array,
+    season_rates: Array,
+    period: int,
+    origins: Array,
+    steps: Array,
+    base_rate: float,
+    shift: float,
+    gap_rate: float,
 ) -> Array:
     """What a bank of exponential smoothers knows at each origin about the value some steps later.
 
@@ -78,6 +82,8 @@ def smooth(
     period : int
     origins, steps : (m,) integer arrays
         Origins ascending, and below T.
+    base_rate, shift, gap_rate : float
+        As in `AutoSettings`.
 
     Returns
     -------
@@ -103,11 +109,11 @@ def smooth(
                     for j in range(n_levels):
                         if rates[j] < rates[0]:
                             gap = abs(reference - total[j] / weight[j])
-                            if seen > _VALUES_BEFORE_RESTART and gap > _SHIFT * usual[j]:
+                            if seen > _VALUES_BEFORE_RESTART and gap > shift * usual[j]:
                                 weight[j] = rates[j] / rates[0]
                                 total[j] = weight[j] * reference
-                            usual[j] += max(_GAP_RATE, 1 / seen) * (gap - usual[j])
-                    base += max(_SEASON_BASE_RATE / period, 1 / seen) * (value - base)
+                            usual[j] += max(gap_rate, 1 / seen) * (gap - usual[j])
+                    base += max(base_rate / period, 1 / seen) * (value - base)
                     for j in range(n_seasons):
                         change = season_rates[j] * (value - base - season[phase, j])
                         season[phase, j] += change

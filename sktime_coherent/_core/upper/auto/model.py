@@ -5,17 +5,21 @@ one backtest, in which each block of outcomes is left out of the regression that
 the weights of the smoothers at each step, and then the spread, the tails and the correlation of the errors.
 """
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from sktime_coherent._core.parallel import one_blas_thread
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.auto.design import Design, Terms, build_design, choose_terms
-from sktime_coherent._core.upper.auto.effects import LEVEL_RATE, Regression
+from sktime_coherent._core.upper.auto.effects import Regression
 from sktime_coherent._core.upper.auto.filters import clip_outliers
+from sktime_coherent._core.upper.auto.settings import AutoSettings
 from sktime_coherent._core.upper.auto.spread import fit_spread
 from sktime_coherent._core.upper.auto.stack import fit_weights, smoothers
 from sktime_coherent._core.upper.base_forecast import BaseForecast, step_correlation
+from sktime_coherent._core.upper.protocol import UpperData
 
 # Steps of the backtest. Others are interpolated, so the fit does not depend on the horizon.
 _STEPS = np.array([1, 2, 4, 9, 17, 30, 60])
@@ -23,29 +27,18 @@ _STEPS = np.array([1, 2, 4, 9, 17, 30, 60])
 _OUTCOMES, _SPAN = 400, 1100
 # Half-life of an outcome's weight, as a share of that span.
 _RECENCY = 0.4
-# A series with a larger share of zeros keeps its own scale, and its rare sales are not outliers.
-_SPARSE = 0.1
-# Added to values, in units of their mean, before a root is taken.
-_OFFSET = 0.1
-# The spread is proportional to these powers of the forecast and of the size of recent one-step errors.
-_LEVEL_POWER, _VOLATILITY_POWER = 0.65, 0.3
 _FEWEST_FOR_VOLATILITY = 30
-# A brief peak or dip adds this share of its height to the one-step error.
-_PEAK_DOUBT = 0.3
-# Beyond the last step of the backtest, the spread grows with this power of the step.
-_GROWTH_POWER = 0.35
 _SHORTEST_CLOSURE = 14
 # One value counts for at most this times any other, since clipping cannot undo what it does to the mean.
 _FREAK, _FEWEST_FOR_FREAK = 8.0, 14
 # Penalty and number of the first regressions, which only serve to tell outliers from effects.
 _WEAK_PENALTY, _CLEANING_ROUNDS = 0.3, 2
-# With few years, a wandering level passes for a yearly pattern: its penalty is times 1 + this / years.
-_YEAR_DOUBT = 4.0
 
 
 class AutoParameters(NamedTuple):
     """What is learnt about `n` series with `k` regression columns. None of it depends on their units."""
 
+    settings: AutoSettings
     terms: Terms
     period: int
     rooted: Array
@@ -67,8 +60,8 @@ class AutoParameters(NamedTuple):
 class _Series:
     """A history in units of its mean, and on the scale of the model."""
 
-    def __init__(self, y: Array, rooted: Array | None = None) -> None:
-        self.known = ~np.isnan(y)
+    def __init__(self, y: Array, settings: AutoSettings, rooted: Array | None = None) -> None:
+        self.settings, self.known = settings, ~np.isnan(y)
         if y.shape[1] > 1:
             second = np.partition(np.fmax(y, 0), -2, axis=1)[:, -2:-1]
             judged = (y > 0).sum(axis=1, keepdims=True) >= _FEWEST_FOR_FREAK
@@ -77,14 +70,16 @@ class _Series:
         self.unit = np.nansum(y, axis=1) / np.maximum(self.count, 1)
         self.y = y / np.where(self.unit > 0, self.unit, 1)[:, None]
         self.varies = np.fmax.reduce(self.y, axis=1) - np.fmin.reduce(self.y, axis=1) > 1e-12
-        self.rooted = (y == 0).sum(axis=1) <= _SPARSE * self.count if rooted is None else rooted
+        self.rooted = (y == 0).sum(axis=1) <= settings.sparse * self.count if rooted is None else rooted
         # Either scale has a slope near 1 at the mean, so effects can be pooled over both.
-        self.values = np.where(self.rooted[:, None], 2 * np.sqrt(self.y + _OFFSET), self.y)
+        self.values = np.where(self.rooted[:, None], 2 * np.sqrt(self.y + settings.offset), self.y)
 
     def clean(self, design: Design, coefficients: Array) -> tuple[Array, Array]:
         """The values with outliers pulled in, and the recent mean absolute error, both (n, T)."""
-        effect = design.effect(coefficients)
-        clipped, scales = clip_outliers(self.values - effect, self.rooted, LEVEL_RATE)
+        settings, effect = self.settings, design.effect(coefficients)
+        clipped, scales = clip_outliers(
+            self.values - effect, self.rooted, settings.level_rate, settings.clip, settings.scale_rate
+        )
         return clipped + effect, scales
 
     def restore(self, forecast: Array, peaks: Array, scales: Array, origins: Array) -> tuple[Array, Array]:
@@ -92,19 +87,41 @@ class _Series:
 
         `peaks` is the part of the forecasts that is due to sharp columns, and `scales` is from `clean`.
         """
-        shape = (-1,) + (1,) * (forecast.ndim - 1)
+        settings, shape = self.settings, (-1,) + (1,) * (forecast.ndim - 1)
         recent = scales[:, np.maximum(origins, 0)] + 1e-9
         usual = ((scales * self.known).sum(axis=1) / np.maximum(self.count, 1)).reshape(shape) + 1e-9
         # The mean of a square exceeds the square of the mean by the variance.
-        squared = (np.maximum(forecast, 0) ** 2 + np.pi / 2 * np.minimum(recent, usual) ** 2) / 4 - _OFFSET
+        squared = (
+            np.maximum(forecast, 0) ** 2 + np.pi / 2 * np.minimum(recent, usual) ** 2
+        ) / 4 - settings.offset
         mean = np.maximum(np.where(self.rooted.reshape(shape), squared, forecast), 0)
         trust = np.minimum(self.count / _FEWEST_FOR_VOLATILITY, 1).reshape(shape)
-        volatility = (0.2 + 0.8 * recent / usual) ** (_VOLATILITY_POWER * trust)
-        doubt = np.hypot(1, np.minimum(_PEAK_DOUBT * np.abs(peaks) / usual, 5))
-        return mean, (mean + _OFFSET) ** _LEVEL_POWER * volatility * doubt
+        volatility = (0.2 + 0.8 * recent / usual) ** (settings.volatility_power * trust)
+        doubt = np.hypot(1, np.minimum(settings.peak_doubt * np.abs(peaks) / usual, 5))
+        return mean, (mean + settings.offset) ** settings.level_power * volatility * doubt
 
 
-def fit_auto(y: Array, X: Array, dates: Array | None, period: int) -> AutoParameters:
+@dataclass(frozen=True)
+class AutoModel:
+    """An `UpperModel`. It reads the whole history for each forecast, so an update changes nothing."""
+
+    settings: AutoSettings = field(default_factory=AutoSettings)
+
+    def fit(self, data: UpperData, horizon: int, workers: int) -> AutoParameters:
+        """See `UpperModel`."""
+        with one_blas_thread():
+            return fit_auto(data.history, data.design, data.dates, data.period, self.settings)
+
+    def update(self, state: AutoParameters, data: UpperData) -> AutoParameters:
+        """See `UpperModel`."""
+        return state
+
+    def forecast(self, state: AutoParameters, data: UpperData) -> BaseForecast:
+        """See `UpperModel`."""
+        return forecast_auto(state, data.history, data.design, data.dates)
+
+
+def fit_auto(y: Array, X: Array, dates: Array | None, period: int, settings: AutoSettings) -> AutoParameters:
     """Learn the penalties, the weights of the smoothers and the spread, from all series together.
 
     Parameters
@@ -116,28 +133,29 @@ def fit_auto(y: Array, X: Array, dates: Array | None, period: int) -> AutoParame
     dates : (T,) datetime64 array or None
     period : int
         Length of the season; 1 for none.
+    settings : AutoSettings
 
     Returns
     -------
     AutoParameters
     """
-    series, length = _Series(y), y.shape[1]
-    terms = choose_terms(series.y, X, dates, period)
-    design = build_design(terms, X, dates)
+    series, length = _Series(y, settings), y.shape[1]
+    terms = choose_terms(series.y, X, dates if settings.uses_dates else None, period)
+    design = build_design(terms, X, dates, settings)
     weak = np.full((len(y), len(design.groups)), _WEAK_PENALTY)
     cleaned = series.values
     for _ in range(_CLEANING_ROUNDS):
-        cleaned = series.clean(design, Regression(cleaned, design).solve(weak, borrow=False)[0])[0]
-    penalty, rough = Regression(cleaned, design).learn_penalty()
-    penalty[:, design.yearly] *= 1 + _YEAR_DOUBT / max(terms.years, 1)
+        cleaned = series.clean(design, Regression(cleaned, design, settings).solve(weak, borrow=False)[0])[0]
+    penalty, rough = Regression(cleaned, design, settings).learn_penalty()
+    penalty[:, design.yearly] *= 1 + settings.year_doubt / max(terms.years, 1)
     cleaned, scales = series.clean(design, rough)
 
     steps = _STEPS[: max(1, int(np.searchsorted(_STEPS, length / 3, "right")))]
     first = max(length - _SPAN, length // 4)
     outcomes = np.unique(np.linspace(first, length - 1, _OUTCOMES).round().astype(int))
     recency = 0.5 ** ((length - 1 - outcomes) / (_RECENCY * (length - first)))
-    start, corrections = _backtest(cleaned, design, penalty, period, outcomes, steps)
-    weights = fit_weights(corrections, cleaned[:, None, outcomes] - start, recency)
+    start, corrections = _backtest(cleaned, design, penalty, period, outcomes, steps, settings)
+    weights = fit_weights(corrections, cleaned[:, None, outcomes] - start, recency, settings)
 
     origins = outcomes - steps[:, None]
     forecast = start + (corrections @ weights[..., None])[..., 0]
@@ -146,8 +164,8 @@ def fit_auto(y: Array, X: Array, dates: Array | None, period: int) -> AutoParame
     errors = (series.y[:, None, outcomes] - mean) / size
     errors[~series.varies] = np.nan
     errors[series.known.cumsum(axis=1)[:, np.maximum(origins, 0)] < min(3, length // 4)] = np.nan
-    spread = fit_spread(errors, steps, recency)
-    return AutoParameters(terms, period, series.rooted, penalty, rough, steps, weights, *spread)
+    spread = fit_spread(errors, steps, recency, settings)
+    return AutoParameters(settings, terms, period, series.rooted, penalty, rough, steps, weights, *spread)
 
 
 def forecast_auto(parameters: AutoParameters, y: Array, X: Array, dates: Array | None) -> BaseForecast:
@@ -166,14 +184,15 @@ def forecast_auto(parameters: AutoParameters, y: Array, X: Array, dates: Array |
     BaseForecast
         A constant series is continued without spread, and one with no known value is exactly 0.
     """
-    series, length = _Series(y, parameters.rooted), y.shape[1]
-    design = build_design(parameters.terms, X, dates)
+    settings = parameters.settings
+    series, length = _Series(y, settings, parameters.rooted), y.shape[1]
+    design = build_design(parameters.terms, X, dates, settings)
     past = design.head(length)
     cleaned, scales = series.clean(past, parameters.coefficients)
-    effect = design.effect(Regression(cleaned, past).solve(parameters.penalty)[0])
+    effect = design.effect(Regression(cleaned, past, settings).solve(parameters.penalty)[0])
 
     steps, origin = np.arange(1, X.shape[1] - length + 1), np.array([length - 1])
-    level, corrections = smoothers(cleaned - effect[:, :length], parameters.period, origin, steps)
+    level, corrections = smoothers(cleaned - effect[:, :length], parameters.period, origin, steps, settings)
     # Unknown values at the end of a history count as steps.
     ahead = steps + series.known[:, ::-1].argmax(axis=1)[:, None]
     between = np.stack([np.interp(ahead, parameters.steps, row) for row in np.eye(len(parameters.steps))], 2)
@@ -183,7 +202,7 @@ def forecast_auto(parameters: AutoParameters, y: Array, X: Array, dates: Array |
     mean, size = series.restore(np.nan_to_num(forecast), peaks, scales, origin)
 
     spread = np.sqrt(between @ parameters.spread[..., None] ** 2)[..., 0]
-    spread *= np.maximum(ahead / max(parameters.steps[-1], 4), 1) ** _GROWTH_POWER
+    spread *= np.maximum(ahead / max(parameters.steps[-1], 4), 1) ** settings.growth_power
     mean[~series.varies], spread[~series.varies & (series.count != 1)] = 1, 0
     unit = series.unit[:, None]
     return BaseForecast(
@@ -200,15 +219,25 @@ def _closed(y: Array, period: int) -> Array:
 
 
 def _backtest(
-    cleaned: Array, design: Design, penalty: Array, period: int, outcomes: Array, steps: Array
+    cleaned: Array,
+    design: Design,
+    penalty: Array,
+    period: int,
+    outcomes: Array,
+    steps: Array,
+    settings: AutoSettings,
 ) -> tuple[Array, Array]:
     """(n, steps, outcomes) effects plus reference levels, and the smoothers' corrections to them."""
     folds = np.array_split(outcomes, min(4 if cleaned.shape[1] > _OUTCOMES else 8, len(outcomes)))
-    solutions = Regression(cleaned, design, [slice(fold[0], fold[-1] + 1) for fold in folds]).solve(penalty)
+    solutions = Regression(cleaned, design, settings, [slice(fold[0], fold[-1] + 1) for fold in folds]).solve(
+        penalty
+    )
     starts, corrections = [], []
     for fold, solution in zip(folds, solutions, strict=True):
         effect = design.effect(solution)
-        level, correction = smoothers(cleaned - effect, period, fold - steps[:, None], steps[:, None])
+        level, correction = smoothers(
+            cleaned - effect, period, fold - steps[:, None], steps[:, None], settings
+        )
         starts.append(level + effect[:, None, fold])
         corrections.append(correction)
     return np.concatenate(starts, axis=2), np.concatenate(corrections, axis=2)

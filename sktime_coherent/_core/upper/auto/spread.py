@@ -4,14 +4,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from sktime_coherent._core.typing import Array
+from sktime_coherent._core.upper.auto.settings import AutoSettings
 
 # Student distributions to choose from, and the central intervals by which they are matched to the errors.
 _DEGREES = np.array([4.0, 5, 6, 8, 12, 20, 50])
 _COVERED = np.array([0.5, 0.67, 0.95])
 _FEWEST_FOR_TAILS = 30
-# The backtest flatters: the penalties and weights have seen its outcomes, and its spread is itself
-# uncertain. So the spread is widened, mostly in the tails, by a factor and by inverse degrees of freedom.
-_WIDENING, _EXTRA_TAIL = 1.16, 0.08
 _HEAVIEST_TAIL = 0.28
 # Mean absolute error, in units of the series, where there is no error to go by.
 _UNKNOWN_SCALE = 0.4
@@ -21,7 +19,9 @@ _MOST_RESIDUALS = 1500
 _TINY = 1e-12
 
 
-def fit_spread(errors: Array, steps: Array, recency: Array) -> tuple[Array, float, Array]:
+def fit_spread(
+    errors: Array, steps: Array, recency: Array, settings: AutoSettings
+) -> tuple[Array, float, Array]:
     """Describe the errors of a backtest.
 
     Parameters
@@ -31,6 +31,7 @@ def fit_spread(errors: Array, steps: Array, recency: Array) -> tuple[Array, floa
     steps : (steps,) array
     recency : (m,) array
         Weight of each outcome.
+    settings : AutoSettings
 
     Returns
     -------
@@ -53,7 +54,7 @@ def fit_spread(errors: Array, steps: Array, recency: Array) -> tuple[Array, floa
         factor, tail = max(ratios[best].mean(), 1.0), float(1 / _DEGREES[best])
     residuals = (np.clip(standard, -_LARGEST, _LARGEST) * np.sqrt(recency)).reshape(len(errors), -1)
     residuals = residuals[:, :: 1 + residuals.shape[1] // _MOST_RESIDUALS].astype(np.float32)
-    return _WIDENING * factor * scale, min(tail + _EXTRA_TAIL, _HEAVIEST_TAIL), residuals
+    return settings.widening * factor * scale, min(tail + settings.extra_tail, _HEAVIEST_TAIL), residuals
 
 
 def _mean_absolute(errors: Array, steps: Array, recency: Array) -> Array:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sktime_coherent._core.parallel import run_tasks
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.base_forecast import BaseForecast
 from sktime_coherent._core.upper.ets.filter import PERFECT_FIT, aicc, least_squares, squared_errors
 from sktime_coherent._core.upper.ets.spread import choose_discount, discounted_variance, error_growth
+from sktime_coherent._core.upper.protocol import UpperData
 
 # The search moves a point in the unit cube, which `_smoothing` maps to the parameters.
 _START = np.array([0.45, 0.15, 0.2, 0.75])
@@ -25,6 +27,7 @@ _DAMPING = (0.8, 0.98)
 _FEWEST_FOR_SEARCH, _FEWEST_FOR_TREND = 5, 10
 # One value says nothing about spread. Its forecast gets this coefficient of variation.
 _SINGLE_VALUE_SPREAD = 0.5
+_CHUNK = 40
 
 
 class EtsParameters(NamedTuple):
@@ -51,6 +54,26 @@ class _Fit(NamedTuple):
     regressors: Array
     adjusted: Array
     """(n, T) the series less the effect of the regressors."""
+
+
+class EtsModel:
+    """An `UpperModel`. It reads the whole history for each forecast, so an update changes nothing."""
+
+    def fit(self, data: UpperData, horizon: int, workers: int) -> EtsParameters:
+        """See `UpperModel`."""
+        chunks = [slice(start, start + _CHUNK) for start in range(0, len(data.history), _CHUNK)]
+        parts = run_tasks(
+            lambda rows: fit_ets(*data.arrays(rows)[:2], data.period), chunks, workers, "Fitting"
+        )
+        return EtsParameters(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def update(self, state: EtsParameters, data: UpperData) -> EtsParameters:
+        """See `UpperModel`."""
+        return state
+
+    def forecast(self, state: EtsParameters, data: UpperData) -> BaseForecast:
+        """See `UpperModel`."""
+        return forecast_ets(state, *data.arrays(slice(None)), data.horizon)
 
 
 def fit_ets(y: Array, X: Array | None, period: int) -> EtsParameters:

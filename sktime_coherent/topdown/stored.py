@@ -1,0 +1,62 @@
+"""How the retail estimators are saved."""
+
+from typing import Any
+
+from sktime_coherent._core.items.adaptive import ShareModel
+from sktime_coherent._core.items.effects import ShareEffects
+from sktime_coherent._core.upper.auto.design import Terms
+from sktime_coherent._core.upper.auto.model import AutoParameters
+from sktime_coherent._core.upper.auto.settings import AutoSettings
+from sktime_coherent._core.upper.ets.model import EtsParameters
+from sktime_coherent._frames.panel import Panel
+from sktime_coherent._frames.regressors import Regressors
+from sktime_coherent._frames.sales import Sales
+from sktime_coherent._sktime.series_model import SeriesModel
+from sktime_coherent._sktime.storage import Format, type_name, typed
+from sktime_coherent.topdown.plan import RetailRecord
+
+_AUTO_SETTINGS_1 = {
+    "sparse": 0.1, "offset": 0.1, "clip": 3.5, "scale_rate": 0.08, "uses_dates": True,
+    "windows": ((-1, -1), (1, 1), (-2, -2), (-6, -3), (2, 4)), "level_rate": 0.25, "memory": 700,
+    "borrowed": 0.35, "year_doubt": 4.0, "level_rates": (0.15, 1.0, 0.4, 0.05, 0.015, 0.004),
+    "season_rates": (0.3, 0.08), "season_base_rate": 0.7, "shift": 6.0, "gap_rate": 0.01,
+    "prior": (0.05, 0.2, 0.2, 0.05, 0.0, 0.1, 0.4), "common_scale": 0.5, "penalties": (2.0, 100.0),
+    "level_power": 0.65, "volatility_power": 0.3, "peak_doubt": 0.3, "growth_power": 0.35, "widening": 1.16,
+    "extra_tail": 0.08,
+}  # fmt: skip
+"""The constants that format 1 did not store."""
+
+
+def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    return typed(
+        "retail",
+        {name: old[f"_{name}"] for name in ("seed", "sales", "regressors", "levels", "fitted_length")},
+        selection=old["upper_selection_"],
+        upper=[_member(member) for member in old["_members"]],
+        covariates=tuple((name, None if form == "value" else form) for name, form in old["_covariates"]),
+        items=old["_share_model"],
+    )
+
+
+def _member(old: Any) -> Any:
+    if type_name(old) == "auto":
+        return typed("auto", old, settings=typed("auto-settings", _AUTO_SETTINGS_1))
+    return old if type(old) in (dict, list) else None  # Chronos-2 stood for itself, and has no state
+
+
+FORMAT = Format(
+    {
+        "retail": RetailRecord,
+        "panel": Panel,
+        "sales": Sales,
+        "regressors": Regressors,
+        "auto": AutoParameters,
+        "auto-settings": AutoSettings,
+        "auto-terms": Terms,
+        "ets": EtsParameters,
+        "series-model": SeriesModel,
+        "share-model": ShareModel,
+        "share-effects": ShareEffects,
+    },
+    _from_format_1,
+)
