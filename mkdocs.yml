@@ -16,7 +16,9 @@ nav:
       - upper-model.md
       - temporal.md
       - newsvendor.md
+      - planner.md
   - Tools:
+      - input.md
       - evaluation.md
       - plots.md
       - distributed.md

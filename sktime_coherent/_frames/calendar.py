@@ -134,6 +134,27 @@ def seasonal_period(calendar: pd.Index) -> int:
     return max(1, round(7 / days if days < 2 else 365.25 / days))
 
 
+def season_phases(calendar: pd.Index, period: int) -> Array:
+    """Each period's place in a season of `period` periods. It is the same in any stretch of the calendar.
+
+    Parts of a day go by the wall clock, and working days by their weekday, so neither a clock change nor a
+    holiday shifts the pattern.
+    """
+    dates = as_datetimes(calendar)
+    if dates is None or isinstance(calendar, pd.PeriodIndex):
+        return np.asarray(calendar.asi8 if dates is not None else calendar) % period
+    sample = np.asarray(as_datetimes(extend(calendar[:1], 40)))
+    step, since_monday = np.median(np.diff(sample)), dates - np.datetime64("1970-01-05")
+    if step > np.timedelta64(27, "D") and np.ptp(np.diff(sample)):
+        months = round(step / np.timedelta64(731, "h"))
+        return np.asarray(dates.astype("M8[M]").astype(np.int64) // months % period)
+    weekdays = np.unique((sample - np.datetime64("1970-01-05")) // np.timedelta64(1, "D") % 7)
+    if step == np.timedelta64(1, "D") and len(weekdays) < 7:
+        weeks, day = np.divmod(since_monday // step, 7)
+        return np.asarray((weeks * len(weekdays) + np.searchsorted(weekdays, day)) % period)
+    return np.asarray(since_monday // step % period)
+
+
 def _frequency(stamps: pd.DatetimeIndex) -> pd.DateOffset | str:
     if stamps.freq is not None:
         return stamps.freq

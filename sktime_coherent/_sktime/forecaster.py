@@ -9,11 +9,13 @@ from sktime.datatypes import VectorizedDF, convert_to
 from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
 
 from sktime_coherent._core.draws import summaries
+from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import covering, following, span
 from sktime_coherent._frames.long import long_index
 from sktime_coherent._frames.panel import read_times
+from sktime_coherent._frames.windows import WINDOW, Windows, read_windows
 from sktime_coherent._sktime.estimator import Estimator
 
 MTYPES = ["pd.DataFrame", "pd-multiindex", "pd_multiindex_hier"]
@@ -107,6 +109,47 @@ class SampleForecaster(Estimator, BaseForecaster):
         draws = self._summarise(steps, self._check_X(X)[0], summaries.all_draws(self.n_samples))
         return self._sample_frame(draws, steps)
 
+    def predict_totals(
+        self, windows: Any, alpha: Any = None, weights: Any = None, fh: Any = None, X: Any = None
+    ) -> pd.DataFrame | pd.Series:
+        """Forecast sums over time, such as weeks, months or a lead time. All draws are never held.
+
+        Parameters
+        ----------
+        windows : str or dict
+            One of pandas' periods, such as "W", "W-SAT", "M" or "Q", gives those that end within the horizon.
+            A dict names windows, each given as steps, as times or as a longer `pandas.Period`. A window that
+            has begun includes its actuals so far.
+        alpha : float or list of float, optional
+            Probabilities, for quantiles in place of the mean.
+        weights : pandas.Series, optional
+            Factors on the bottom series, such as prices for totals in money. They are indexed by some of the
+            keys, by the time, or by both. One holds until the next.
+        fh : int, list or ForecastingHorizon, optional
+            The horizon, if not given before. Named windows need none.
+        X : pandas.DataFrame, optional
+            The regressors at the times of the windows.
+
+        Returns
+        -------
+        pandas.DataFrame or pandas.Series
+            Like the result of `predict` or `predict_quantiles`, indexed by the keys and then ``"window"``.
+        """
+        if self._column_models is not None:
+            return pd.concat(
+                [model.predict_totals(windows, alpha, weights, fh, X) for model in self._column_models],
+                axis=1,
+            )
+        steps = self._usual_steps() if fh is None else self._asked_steps(fh)
+        chosen = self._windows(windows, None if steps is None else int(steps[-1]))
+        summary, columns = self._mean_or_quantiles(alpha)
+        self._check_size(len(chosen.labels), summary.width)
+        totals = chosen.totals(self._bottom_keys(), self._actuals(chosen.n_past), weights, self._averages())
+        values = self._summarise(chosen.steps, self._given_X(X), summary, totals)
+        index = long_index(self._output_keys(), chosen.labels, [*self._index_names[:-1], WINDOW])
+        table = pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False)
+        return self._like_y(table) if alpha is None else table
+
     def update_predict_single(
         self, y: Any = None, fh: Any = None, X: Any = None, update_params: bool = True
     ) -> Any:
@@ -125,9 +168,42 @@ class SampleForecaster(Estimator, BaseForecaster):
         """The keys of the series that are returned, in order."""
         raise NotImplementedError
 
-    def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
-        """(series, steps, summary.width) for `steps` after the cutoff, which ascend from at least 1."""
+    def _summarise(
+        self, steps: Array, X: pd.DataFrame | None, summary: Summary, over: PathMap | None = None
+    ) -> Array:
+        """(series, steps, summary.width) for `steps` after the cutoff, which ascend from at least 1.
+
+        With `over`, its cells take the place of the steps.
+        """
         raise NotImplementedError
+
+    def _history_calendar(self) -> pd.Index:
+        """The periods up to the cutoff."""
+        raise NotImplementedError
+
+    def _actuals(self, n_periods: int) -> Array:
+        """(bottom series, n_periods) last values of what is forecast, with estimates for unknown ones."""
+        raise NotImplementedError
+
+    def _bottom_keys(self) -> pd.DataFrame:
+        """The keys of the series that a `PathMap` is given, in order."""
+        return self._output_keys()
+
+    def _averages(self) -> bool:
+        """Whether a window is the mean of its periods, and not their sum."""
+        return False
+
+    def _windows(self, windows: Any, horizon: int | None) -> Windows:
+        return read_windows(windows, self._history_calendar(), horizon)
+
+    def _mean_or_quantiles(self, alpha: Any) -> tuple[Summary, Sequence[Any]]:
+        """The summary that an optional `alpha` asks for, and its columns."""
+        if alpha is None:
+            return summaries.MEAN, self._variable
+        probabilities = np.ravel(alpha).tolist()
+        if not probabilities or not all(isinstance(p, float | int) and 0 <= p <= 1 for p in probabilities):
+            raise ValueError(f"alpha must be None or probabilities from 0 to 1, not {alpha!r}.")
+        return summaries.quantiles(probabilities), self._quantile_columns(probabilities)
 
     @property
     def _index_names(self) -> list[Any]:
@@ -343,6 +419,11 @@ def steps_after(model: SampleForecaster, cutoff: pd.Index, fh: Any) -> Array:
     reader = model.clone()
     reader._cutoff = cutoff
     return reader._steps(reader._check_fh(fh))
+
+
+def summarise_paths(model: SampleForecaster, steps: Array, X: Any, summary: Summary, over: PathMap) -> Array:
+    """(returned series, cells, summary.width) of a fitted model's paths over `steps`."""
+    return model._summarise(steps, model._given_X(X), summary, over)
 
 
 def output_keys(model: SampleForecaster) -> pd.DataFrame | None:

@@ -9,10 +9,10 @@ from sktime.performance_metrics.base import BaseMetric
 from sktime_coherent._core.hierarchy.formula import Level, level_name, parse_formula, sort_levels
 from sktime_coherent._core.series.availability import on_sale
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import span
-from sktime_coherent._frames.keys import is_at, levels_in, match_keys, membership, series_label
+from sktime_coherent._frames.keys import is_at, levels_in, membership, series_label
 from sktime_coherent._frames.observed import Frame, Observed
 from sktime_coherent._frames.panel import Panel, Rows, read_rows
+from sktime_coherent._frames.prices import by_keys, held_prices
 
 M5_ALPHA = (0.005, 0.025, 0.165, 0.25, 0.5, 0.75, 0.835, 0.975, 0.995)
 
@@ -172,11 +172,11 @@ class WeightedScaledPinballLoss(BaseMetric):
         if is_named:
             sales = np.nan_to_num(history.values[:, -self.weight_window :].astype(float)).clip(min=0)
             if self.prices is not None:
-                prices = _recent_prices(self.prices, history, sales.shape[1])
+                prices = held_prices(self.prices, history.keys, history.calendar[-sales.shape[1] :])
                 sales = np.where(sales > 0, sales * prices, 0.0)
             weights = sales.sum(axis=1)
         else:
-            weights = _by_keys(self.weights, history.keys, "weights")
+            weights = by_keys(self.weights, history.keys, "weights")
         invalid = ~(np.isfinite(weights) & (weights >= 0))
         if invalid.any():
             where = series_label(history.keys, int(invalid.argmax()))
@@ -219,31 +219,3 @@ def _weighted_mean(loss: Array, scale: Array, weights: Array) -> float:
         return np.nan
     weights = weights[scored]
     return float(np.average(loss[scored] / scale[scored], weights=weights if weights.any() else None))
-
-
-def _by_keys(values: pd.Series, keys: pd.DataFrame, name: str) -> Array:
-    """For each row of `keys`, its entry in `values`, which is indexed by some of them; NaN if none."""
-    if not set(values.index.names) <= set(keys) or values.index.has_duplicates:
-        raise ValueError(
-            f"{name} must have one row per key, with index names among {list(keys)}, "
-            f"but they are {list(values.index.names)}."
-        )
-    found = match_keys(keys, values.index.to_frame(index=False).astype(object))
-    return np.append(values.to_numpy(float, na_value=np.nan), np.nan)[found]
-
-
-def _recent_prices(prices: pd.Series, history: Panel, n_periods: int) -> Array:
-    """Prices of the series of `history`, to broadcast against its last `n_periods`; NaN if unknown."""
-    if not isinstance(prices, pd.Series):
-        raise ValueError(f"prices must be a pandas Series, not a {type(prices).__name__}.")
-    if prices.index.names[-1] in history.keys:
-        return _by_keys(prices, history.keys, "prices")[:, None]
-    rows = read_rows(prices.index, "prices", history.calendar)
-    first = min(rows.calendar[0], history.calendar[-n_periods])
-    panel = rows.panel(rows.numbers(prices), np.nan).on(
-        span(history.calendar, first, history.calendar[-1]), np.nan
-    )
-    held = pd.DataFrame(panel.values).ffill(axis=1).to_numpy()[:, -n_periods:]
-    if not set(panel.keys) <= set(history.keys):
-        raise ValueError(f"prices has the keys {list(panel.keys)}, but y_train has {list(history.keys)}.")
-    return np.vstack([held, np.full(n_periods, np.nan)])[match_keys(history.keys, panel.keys)]

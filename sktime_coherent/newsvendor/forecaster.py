@@ -12,10 +12,12 @@ from sktime_coherent._core.demand import bank
 from sktime_coherent._core.demand.completion import complete
 from sktime_coherent._core.demand.forecast import DemandForecast, Engine
 from sktime_coherent._core.demand.state import FilterState
+from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.seeds import draw_seed
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.inventory.newsvendor import PathRule, myopic, place_orders
 from sktime_coherent._core.parameters import check_choice, check_count
+from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
 from sktime_coherent._frames.ledger import Ledger
@@ -222,6 +224,12 @@ class ICGPSNewsvendor(SampleForecaster):
         cap = np.inf if self.max_order is None else self.max_order
         self._caps = per_series("max_order", cap, keys, allow_limits=True)
 
+    def _history_calendar(self) -> pd.Index:
+        return self._record.ledger.calendar
+
+    def _actuals(self, n_periods: int) -> Array:
+        return last_periods(self._record.filtered.history.read(last=2 * n_periods + 28).sales, n_periods)
+
     def _output_keys(self) -> pd.DataFrame:
         return self._record.ledger.keys
 
@@ -253,8 +261,10 @@ class ICGPSNewsvendor(SampleForecaster):
         columns = self._quantile_columns(alpha)
         return pd.DataFrame(values.reshape(-1, len(alpha)), self._index(steps), columns, copy=False)
 
-    def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
-        return self._demand(steps, X).summarise(summary, self.n_samples)
+    def _summarise(
+        self, steps: Array, X: pd.DataFrame | None, summary: Summary, over: PathMap | None = None
+    ) -> Array:
+        return self._demand(steps, X).summarise(summary, self.n_samples, over)
 
     @classmethod
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:

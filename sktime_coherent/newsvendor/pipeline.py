@@ -50,6 +50,14 @@ class DemandPipeline(SampleForecaster):
         """The joint draws of a forecaster that has them; see its own `predict_samples`."""
         return self.forecaster_.predict_samples(self._asked_steps(fh), self._known(self._given_X(X)))
 
+    def predict_totals(
+        self, windows: Any, alpha: Any = None, weights: Any = None, fh: Any = None, X: Any = None
+    ) -> pd.DataFrame | pd.Series:
+        """Sums of demand over time, from a forecaster that has them; see its own `predict_totals`."""
+        steps = self._usual_steps() if fh is None else self._asked_steps(fh)
+        table = self.forecaster_.predict_totals(windows, alpha, weights, steps, self._known(self._given_X(X)))
+        return self._like_y(table) if alpha is None else table
+
     def data_tags(self) -> DataTags:
         """How this estimator reads a table: as its steps do."""
         first, last = data_tags(self.imputer), data_tags(self.forecaster)

@@ -9,6 +9,7 @@ from sktime.forecasting.base import ForecastingHorizon
 
 from sktime_coherent._core.combine import record as track
 from sktime_coherent._core.combine.record import Setup, TrackRecord
+from sktime_coherent._core.draws.paths import PathMap, Totals
 from sktime_coherent._core.draws.seeds import draw_seed
 from sktime_coherent._core.draws.summaries import MEAN, Summary
 from sktime_coherent._core.experts.built_in import BUILT_IN
@@ -18,6 +19,7 @@ from sktime_coherent._core.experts.settings import SETTINGS
 from sktime_coherent._core.hierarchy.blocks import Layout, resolve_levels
 from sktime_coherent._core.parallel import run_tasks
 from sktime_coherent._core.parameters import check_count
+from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.cycle_inputs import CycleInputs
 from sktime_coherent._frames.cycles import Cycles
@@ -173,7 +175,10 @@ class TemporalForecaster(NamedExperts, SampleForecaster):
         return self._cells(self._times(np.arange(1, steps[-1] + 1)))[steps - 1]
 
     def _ahead(
-        self, work: Callable[[TrackRecord, Setup, CycleHistory], Result], steps: Array, X: pd.DataFrame | None
+        self,
+        work: Callable[[int, TrackRecord, Setup, CycleHistory], Result],
+        steps: Array,
+        X: pd.DataFrame | None,
     ) -> list[Result]:
         """Call `work` for each series, ready to forecast the `steps`, at which `X` must be known."""
         leads = int(self._step_cells(steps).max()) // self.sp_ + 1
@@ -186,24 +191,35 @@ class TemporalForecaster(NamedExperts, SampleForecaster):
             if leads > known.leads:
                 known = track.lengthen(self._longer.get(series, known), setup, history, leads)
                 self._longer[series] = known
-            return work(known, setup, history)
+            return work(series, known, setup, history)
 
         return self._each(one, "Forecasting")
 
     def _draws(
-        self, cells: Array, steps: Array, X: pd.DataFrame | None, summary: Summary, blocks: Any = None
+        self, cells: Array, steps: Array, X: pd.DataFrame | None, summary: Summary, over: PathMap | None
     ) -> Array:
-        """(series, cells, summary.width), or the same for the sparse matrix `blocks` times the cells."""
-        n_samples = 1 if summary is MEAN else self.n_samples
+        """(series, `cells` or the cells of `over`, summary.width)."""
+        n_samples = 1 if summary is MEAN and (over is None or isinstance(over, Totals)) else self.n_samples
 
-        def summarise(known: TrackRecord, setup: Setup, history: CycleHistory) -> Array:
+        def summarise(series: int, known: TrackRecord, setup: Setup, history: CycleHistory) -> Array:
             draws = track.forecast(known, setup, history, cells, n_samples, self._record.seed)
-            return summary.reduce(draws if blocks is None else blocks @ draws)
+            return summary.reduce(draws if over is None else over(np.array([series]), draws[None])[0])
 
         return np.array(self._ahead(summarise, steps, X))
 
-    def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
-        return self._draws(self._step_cells(steps), steps, X, summary)
+    def _summarise(
+        self, steps: Array, X: pd.DataFrame | None, summary: Summary, over: PathMap | None = None
+    ) -> Array:
+        return self._draws(self._step_cells(steps), steps, X, summary, over)
+
+    def _history_calendar(self) -> pd.Index:
+        return self._record.panel.calendar
+
+    def _actuals(self, n_periods: int) -> Array:
+        return last_periods(self._record.panel.values, n_periods)
+
+    def _averages(self) -> bool:
+        return self.aggregation == "mean"
 
     def _output_keys(self) -> pd.DataFrame:
         return self._record.panel.keys

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from sktime_coherent._core.combine import record
 from sktime_coherent._core.draws import summaries
+from sktime_coherent._core.draws.paths import Totals
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames import expert_tables as tables
@@ -125,14 +126,9 @@ class TemporalCoherentCombiner(TemporalForecaster):
         """
         if self._column_models is not None:
             return self._by_column(lambda model: model.predict_levels(fh, X, alpha))
-        if alpha is None:
-            values, index = self._blocks(fh, X, summaries.MEAN)
-            return self._like_y(pd.DataFrame(values, index, self._variable))
-        probabilities = np.ravel(alpha).tolist()
-        if not probabilities or not all(isinstance(p, float | int) and 0 <= p <= 1 for p in probabilities):
-            raise ValueError(f"alpha must be None or probabilities from 0 to 1, not {alpha!r}.")
-        values, index = self._blocks(fh, X, summaries.quantiles(probabilities))
-        return pd.DataFrame(values, index, self._quantile_columns(probabilities))
+        summary, columns = self._mean_or_quantiles(alpha)
+        table = pd.DataFrame(*self._blocks(fh, X, summary), columns)
+        return self._like_y(table) if alpha is None else table
 
     def predict_level_samples(self, fh: Any = None, X: Any = None) -> pd.DataFrame:
         """The draws behind `predict_levels`, under a first index level ``"sample"``. Each is coherent."""
@@ -160,7 +156,9 @@ class TemporalCoherentCombiner(TemporalForecaster):
             return self._by_column(lambda model: model.predict_experts(fh, X), labelled=True)
         stamps, cells, steps = self._whole_cycles(fh)
         leads, starts = np.unique(cells // self.sp_, return_index=True)
-        forecasts = np.array(self._ahead(record.base_forecasts, steps, self._given_X(X)))[:, leads]
+        forecasts = np.array(
+            self._ahead(lambda _, *parts: record.base_forecasts(*parts), steps, self._given_X(X))
+        )[:, leads]
         index = long_index(self._output_keys(), stamps[starts], self._index_names)
         columns = tables.column_labels(self._layout(), list(self._experts))
         return pd.DataFrame(forecasts.reshape(len(index), -1), index, columns)
@@ -208,7 +206,7 @@ class TemporalCoherentCombiner(TemporalForecaster):
         weights = np.repeat(1 / sizes if self.aggregation == "mean" else np.ones(len(sizes)), sizes)
         members = np.tile(np.arange(len(cells)), len(levels))
         blocks = sparse.csr_array((weights, members, np.r_[0, np.cumsum(sizes)]))
-        values = self._draws(cells, steps, self._given_X(X), summary, blocks)
+        values = self._draws(cells, steps, self._given_X(X), summary, Totals(blocks.toarray()))
 
         keys, names = self._output_keys(), self._index_names
         series, block = np.divmod(np.arange(len(keys) * len(sizes)), len(sizes))

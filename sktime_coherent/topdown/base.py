@@ -4,18 +4,22 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
+from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.seeds import draw_seed
-from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.draws.summaries import Summary, all_draws
 from sktime_coherent._core.hierarchy.formula import Level, level_name
 from sktime_coherent._core.items.laws import AdaptiveShares
 from sktime_coherent._core.items.protocol import ItemModel
 from sktime_coherent._core.items.static import StaticShares
 from sktime_coherent._core.parallel import run_tasks
 from sktime_coherent._core.parameters import check_choice, check_count
+from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.keys import match_keys, membership
 from sktime_coherent._frames.nodes import Nodes
 from sktime_coherent._frames.sales import read_sales
 from sktime_coherent._sktime.forecaster import SampleForecaster
@@ -129,11 +133,28 @@ class TopDownForecaster(SampleForecaster):
     def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
         self._keep(self._plan.updated(y, X, self.cutoff, self._usual_horizon(), update_params))
 
+    def _history_calendar(self) -> pd.Index:
+        return self._record.sales.bottom.calendar
+
+    def _actuals(self, n_periods: int) -> Array:
+        return last_periods(self._record.sales.bottom.values, n_periods)
+
+    def _bottom_keys(self) -> pd.DataFrame:
+        return self._record.sales.bottom.keys
+
     def _output_keys(self) -> pd.DataFrame:
         return self._series.nodes.output(self.return_totals)[1]
 
-    def _summarise(self, steps: Array, X: pd.DataFrame | None, summary: Summary) -> Array:
+    def _summarise(
+        self, steps: Array, X: pd.DataFrame | None, summary: Summary, over: PathMap | None = None
+    ) -> Array:
         plan = self._plan.with_future(X, steps)
+        if over is not None:
+            keys, self_keys = self._bottom_keys(), self._output_keys()
+            paths = self._summarise(steps, X, all_draws(self.n_samples))[match_keys(keys, self_keys)]
+            cells = over(np.arange(len(keys)), paths)
+            sums = membership(keys, self_keys) @ cells.reshape(len(keys), -1)
+            return summary.reduce(sums.reshape(-1, *cells.shape[1:]))
         return self._split(plan, plan.draw_branches(steps), steps, summary)
 
     def _split(self, plan: Plan, draws: Array, steps: Array, summary: Summary) -> Array:

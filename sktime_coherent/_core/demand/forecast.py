@@ -10,6 +10,7 @@ import numpy as np
 from sktime_coherent._core.demand import bank, chronos
 from sktime_coherent._core.demand.covariates import standardise
 from sktime_coherent._core.demand.state import FilterState, chunks
+from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.parallel import run_tasks
 from sktime_coherent._core.typing import Array
@@ -101,10 +102,10 @@ class DemandForecast:
             values = self._law(rows).quantile(np.repeat(levels[rows], len(self.steps), axis=0))
             return values.reshape(-1, len(self.steps), levels.shape[1])
 
-        return self._fill(work, levels.shape[1], levels.shape[1])
+        return self._fill(work, (len(self.steps), levels.shape[1]), levels.shape[1])
 
-    def summarise(self, summary: Summary, n_samples: int) -> Array:
-        """(series, steps, summary.width) from joint draws.
+    def summarise(self, summary: Summary, n_samples: int, over: PathMap | None = None) -> Array:
+        """(series, steps or the cells of `over`, summary.width) from joint draws.
 
         A day's draws are its quantiles at evenly spaced levels. They are ordered by a Gaussian copula in
         which days share the uncertainty of the level, so that their sums are draws of lead-time demand.
@@ -115,13 +116,15 @@ class DemandForecast:
             ascending = self._law(rows).quantile(levels).reshape(-1, len(self.steps), n_samples)
             draws = np.empty_like(ascending)
             np.put_along_axis(draws, self._scores(rows, n_samples, seeds).argsort(), ascending, axis=-1)
-            return summary.reduce(draws)
+            return summary.reduce(draws if over is None else over(np.arange(rows.start, rows.stop), draws))
 
-        return self._fill(work, summary.width, n_samples)
+        return self._fill(
+            work, (len(self.steps) if over is None else over.shape(n_samples)[0], summary.width), n_samples
+        )
 
-    def _fill(self, work: Callable[[slice], Array], width: int, n_values: int) -> Array:
+    def _fill(self, work: Callable[[slice], Array], shape: tuple[int, int], n_values: int) -> Array:
         _ = self._backbone, self.covariates  # before the threads start
-        result = np.empty((len(self.units), len(self.steps), width))
+        result = np.empty((len(self.units), *shape))
         return self.engine.fill(
             result, work, int(self.steps[-1]) * (n_values + _COST_OF_A_LAW), "Forecasting"
         )

@@ -31,7 +31,7 @@ def step_correlation(sd: Array) -> Array:
     variance = sd[(sd > 0).all(axis=1)] ** 2
     if len(variance) == 0:
         return np.eye(sd.shape[1])
-    typical = np.median(variance / variance.mean(axis=1, keepdims=True), axis=0)
+    typical = np.median(variance / variance[:, :1], axis=0)
     rising = np.minimum.accumulate(typical[::-1])[::-1]  # seasonal peaks are not growth
     psi = np.sqrt(np.diff(rising, prepend=0.0))
     steps = np.arange(len(psi))

@@ -15,7 +15,7 @@ from sktime_coherent._core.stats.shrinkage import (
     shrunk_correlation,
 )
 
-REFERENCE = Path(__file__).parents[3] / "shared" / "data" / "reference"
+REFERENCE = Path(__file__).parents[4] / "shared" / "data" / "reference"
 ESTIMATORS = {
     "cov1Para": ledoit_wolf,
     "covCor": constant_correlation,

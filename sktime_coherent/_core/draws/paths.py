@@ -1,0 +1,46 @@
+"""What is kept of whole paths: totals over time, or any other function of them.
+
+A forecaster hands a `PathMap` a few series at a time, so all draws are never held.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sktime_coherent._core.typing import Array
+
+
+class PathMap(Protocol):
+    """Turns the paths of bottom series into a few cells each. A node above them gets their sums."""
+
+    def shape(self, n_samples: int) -> tuple[int, int]:
+        """The cells of a series, and the values in each."""
+
+    def __call__(self, series: Array, paths: Array) -> Array:
+        """(series, cells, values) from the (series, steps, samples) `paths` of these bottom `series`.
+
+        It may be called from several threads, and must not keep or change `paths`.
+        """
+
+
+class Totals(NamedTuple):
+    """A `PathMap` to the total of each window of time, in each draw."""
+
+    windows: Array
+    """(windows, steps): what each step counts in each window."""
+    weights: Array | None = None
+    """(series, steps or 1) factors, such as prices."""
+    so_far: Array | None = None
+    """(series, windows): what the periods that are over have added."""
+
+    def shape(self, n_samples: int) -> tuple[int, int]:
+        """See `PathMap`."""
+        return len(self.windows), n_samples
+
+    def __call__(self, series: Array, paths: Array) -> Array:
+        """See `PathMap`."""
+        counts = self.windows if self.weights is None else self.windows * self.weights[series, None]
+        totals = np.matmul(counts, paths, dtype=float)
+        if self.so_far is not None:
+            totals += self.so_far[series, :, None]
+        return totals
