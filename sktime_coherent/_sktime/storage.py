@@ -13,6 +13,9 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
+from sktime_coherent._frames.calendar import with_frequency
+from sktime_coherent._frames.pattern import Pattern
+
 FORMAT_VERSION = 2
 
 _TYPE = "__type__"
@@ -70,7 +73,7 @@ def _encode(value: Any, names: Mapping[type, str]) -> Any:
         return type(value)(_encode(item, names) for item in value)
     if isinstance(value, ForecastingHorizon):
         steps = _encode(value.to_pandas(), names)
-        return {_TYPE: "horizon", "values": steps, "is_relative": value.is_relative, "freq": value.freq}
+        return {_TYPE: "horizon", "values": steps, "is_relative": value.is_relative}
     if isinstance(value, pd.Index):
         return {_TYPE: "index", "names": list(value.names), **_encode_index(value, names)}
     if isinstance(value, pd.Series):
@@ -93,12 +96,30 @@ def _encode_index(index: pd.Index, names: Mapping[type, str]) -> dict[str, Any]:
     if isinstance(index, pd.PeriodIndex):
         return {"ordinals": index.asi8, "freq": index.freqstr}
     if isinstance(index, pd.DatetimeIndex):
-        freq = index.freq.kwds if type(index.freq) is pd.DateOffset else index.freqstr
-        if isinstance(index.freq, pd.offsets.CustomBusinessDay):
-            freq = [index.freq.n, index.freq.weekmask, np.array(index.freq.holidays, "datetime64[D]")]
         named = getattr(index.tz, "key", None) or getattr(index.tz, "zone", None)
-        return {"utc": np.array(index.values), "tz": named or index.tz, "freq": freq}
+        return {"utc": np.array(index.values), "tz": named or index.tz, "freq": _encode_freq(index.freq)}
     return {"values": index.to_numpy() if index.dtype.kind in "biuf" else _encode(index.tolist(), names)}
+
+
+def _encode_freq(freq: Any) -> tuple[str, int, dict[str, Any]] | None:
+    """Its class and arguments. Its name would lose holidays and opening hours, and many have none."""
+    if freq is None:
+        return None
+    arguments = {name: value for name, value in freq.kwds.items() if name != "calendar"}
+    if getattr(freq, "calendar", None) is not None:
+        weekmask = "".join(map(str, freq.calendar.weekmask.astype(int)))
+        arguments |= {"weekmask": weekmask, "holidays": list(freq.calendar.holidays)}
+    return type(freq).__name__, freq.n, arguments
+
+
+def _decode_freq(freq: Any) -> Any:
+    if isinstance(freq, tuple):
+        kind, n, arguments = freq
+        return (Pattern if kind == "Pattern" else getattr(pd.offsets, kind))(n, **arguments)
+    # Format 1 held a name, the arguments of a DateOffset, or those of working days.
+    if isinstance(freq, list):
+        return pd.offsets.CustomBusinessDay(freq[0], weekmask=freq[1], holidays=freq[2])
+    return pd.DateOffset(**freq) if isinstance(freq, dict) else pd.tseries.frequencies.to_offset(freq)
 
 
 def _decode(value: Any, types: Mapping[str, type]) -> Any:
@@ -111,7 +132,7 @@ def _decode(value: Any, types: Mapping[str, type]) -> Any:
         case None:
             return fields
         case "horizon":
-            return ForecastingHorizon(**fields)
+            return ForecastingHorizon(fields["values"], fields["is_relative"])
         case "index":
             return _decode_index(fields).set_names(fields["names"])
         case "series":
@@ -131,11 +152,7 @@ def _decode_index(fields: dict[str, Any]) -> pd.Index:
         return pd.PeriodIndex.from_ordinals(fields["ordinals"], freq=fields["freq"])
     if "values" in fields:
         return pd.Index(fields["values"], tupleize_cols=False)
-    stamps, freq = pd.DatetimeIndex(fields["utc"]), fields["freq"]
+    stamps = pd.DatetimeIndex(fields["utc"])
     if fields["tz"] is not None:
         stamps = stamps.tz_localize("UTC").tz_convert(fields["tz"])
-    if isinstance(freq, dict):
-        freq = pd.DateOffset(**freq)
-    elif isinstance(freq, list):
-        freq = pd.offsets.CustomBusinessDay(freq[0], weekmask=freq[1], holidays=freq[2])
-    return pd.DatetimeIndex(stamps, freq=freq)
+    return with_frequency(stamps, _decode_freq(fields["freq"]))
