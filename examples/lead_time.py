@@ -1,36 +1,25 @@
-"""From censored sales, through a coherent forecast of demand, to orders that cover a lead time."""
+"""From censored sales to orders of goods that keep and take a week to arrive, and a backtest of them."""
 
-import pandas as pd
-
-from sktime_coherent import CensoredDemandImputer, E2ETDForecaster
+from sktime_coherent import OrderPlanner
 from sktime_coherent.datasets import make_stockouts
+from sktime_coherent.evaluation import simulate_orders, summarise_orders
+from sktime_coherent.newsvendor.baselines import BaseStock
 
-LEAD_TIME, SERVICE_LEVEL = 7, 0.95
+LEAD_TIME = 7
 
-sales, X, X_future, demand = make_stockouts(n_stores=4, n_items=8, n_days=180, horizon=LEAD_TIME)
-forecaster = E2ETDForecaster(hierarchy="store * item", return_totals=True, random_state=0)
-days = range(1, LEAD_TIME + 1)
+sales, X, X_future, demand = make_stockouts(n_stores=2, n_items=4, n_days=150, horizon=14)
+planner = OrderPlanner(lead_time=LEAD_TIME, holding_cost=0.05, shortage_cost=1, pack_size=6, n_samples=300)
 
+usual = sales["sales"].groupby(["store", "item"]).mean().round()
+on_order = usual.to_frame(4) * 5  # five days' sales arrive on the fourth day
+plan = planner.fit(sales, X=X).plan(on_hand=3 * usual, on_order=on_order, X=X_future)
+print(f"What to order today, for the shelf in {LEAD_TIME + 1} days:\n")
+print(plan[["order", "demand", "fill_rate", "stock", "short_before"]].round(2).to_string())
 
-def order_up_to(model):
-    """Each draw is a scenario for all series and days, so its sum over days is a draw of their total."""
-    totals = model.predict_samples(X=X_future)["sales"].groupby(["store", "item", "sample"]).sum()
-    return totals.groupby(["store", "item"]).quantile(SERVICE_LEVEL, interpolation="higher")
-
-
-from_demand = order_up_to((CensoredDemandImputer() * forecaster).fit(sales, X=X, fh=days))
-from_sales = order_up_to(forecaster.fit(sales, X=X[["promotion"]], fh=days))
-
-warehouse = pd.DataFrame(
-    {
-        "from sales": from_sales["__total"].drop("__total"),
-        "from demand": from_demand["__total"].drop("__total"),
-        "sum of store orders": from_demand.drop("__total")
-        .drop("__total", level="item")
-        .groupby("item")
-        .sum(),
-        "true demand": demand.loc[X_future.index, "demand"].groupby("item").sum(),
-    }
-)
-print(f"What one warehouse needs for {LEAD_TIME} days, to meet all demand {SERVICE_LEVEL:.0%} of the time:\n")
-print(warehouse.to_string(float_format="{:.0f}".format))
+policies = {"planner": planner, "base stock": BaseStock(service_level=0.95, periods=LEAD_TIME + 1)}
+played = {
+    name: simulate_orders(policy, demand, warm_up=120, terms=planner) for name, policy in policies.items()
+}
+backtest = summarise_orders(played)
+print("\nThe last weeks, played in closed loop:\n")
+print(backtest.round(2).to_string())

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from sktime_coherent.hierarchy import aggregate, summing_matrix
     from sktime_coherent.newsvendor.forecaster import ICGPSNewsvendor
     from sktime_coherent.newsvendor.imputer import CensoredDemandImputer
+    from sktime_coherent.newsvendor.planner import OrderPlanner
     from sktime_coherent.temporal.forecaster import TemporalCoherentCombiner
     from sktime_coherent.temporal.regressor import CoherentCombinationRegressor
     from sktime_coherent.topdown.forecaster import E2ETDForecaster
@@ -21,6 +22,7 @@ __all__ = [
     "CopulaTopDownReconciler",
     "E2ETDForecaster",
     "ICGPSNewsvendor",
+    "OrderPlanner",
     "TemporalCoherentCombiner",
     "aggregate",
     "from_table",
@@ -34,6 +36,7 @@ _MODULES = {
     "CopulaTopDownReconciler": "topdown.reconciler",
     "E2ETDForecaster": "topdown.forecaster",
     "ICGPSNewsvendor": "newsvendor.forecaster",
+    "OrderPlanner": "newsvendor.planner",
     "TemporalCoherentCombiner": "temporal.forecaster",
     "aggregate": "hierarchy",
     "from_table": "_frames.table",

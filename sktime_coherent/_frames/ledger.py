@@ -1,17 +1,18 @@
 """Long frames of sales, stock-outs and covariates, read into arrays."""
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._core.demand.bank import Days
+from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.demand.state import SalesHistory
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import span
+from sktime_coherent._frames.calendar import season_phases, span
+from sktime_coherent._frames.hindsight import betrays_stockouts
 from sktime_coherent._frames.keys import match_keys, series_label
 from sktime_coherent._frames.panel import Panel, Rows, read_rows
 from sktime_coherent._frames.regressors import Regressors, encode, read_regressors
@@ -19,6 +20,10 @@ from sktime_coherent._frames.sales import RETURNS_IN_ANY_UPDATE, demand
 
 _REMEMBERED = 28
 """Past periods of the covariates that tell whether a column has gaps."""
+_RECORDED = Days._fields.index("phase")
+"""The fields before it are read from the frames."""
+_INSPECTED = 200_000
+"""Cells that tell whether a column gives the stock-outs away."""
 
 
 class ColumnRoles(NamedTuple):
@@ -28,7 +33,10 @@ class ColumnRoles(NamedTuple):
     is_stock: bool
     """Whether the column `flag` holds the stock, and not a flag."""
     covariates: list[Hashable] | None
-    """None for all other columns."""
+    """None for all columns that are not known only `afterwards`."""
+    afterwards: tuple[Hashable, ...] = ()
+    hours_out: Hashable | None = None
+    opening_hours: float = 1.0
 
 
 class Entries(NamedTuple):
@@ -50,24 +58,35 @@ class Ledger:
     keys: pd.DataFrame
     calendar: pd.Index
     regressors: Regressors | None
+    cycle: int
+    """The periods after which all seasons repeat."""
 
     @classmethod
     def open(
-        cls, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, columns: ColumnRoles
+        cls, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, columns: ColumnRoles, cycle: int = 1
     ) -> tuple[Self, Days]:
         """Read a first history, whose index gave `rows`."""
         regressors = None
         if X is not None:
             names = columns.covariates
-            names = [name for name in X.columns.unique() if name != columns.flag] if names is None else names
+            names = (
+                [name for name in X.columns.unique() if name not in columns.afterwards]
+                if names is None
+                else names
+            )
             _require_columns(X, names, "Name the known covariates with covariates=[...].")
             regressors = read_regressors(X[names], rows.keys, rows.calendar) if names else None
         elif columns.covariates:
             raise ValueError(f"X is missing, but covariates={columns.covariates!r} names columns of it.")
-        ledger = cls(columns, rows.keys, rows.calendar, regressors)
+        ledger = cls(columns, rows.keys, rows.calendar, regressors, cycle)
         sales = rows.panel(demand(rows, y.iloc[:, 0])).values
-        sold_out = ledger.flags(rows, y, X, rows.calendar, sales) == 1
-        return ledger.trimmed(), Days(sales, sold_out, ledger.covariates(rows.calendar))
+        flags, time_out = ledger.stockouts(rows, y, X, rows.calendar, sales)
+        if X is not None and columns.covariates is None:
+            ledger.refuse_hindsight(X, sales, flags == 1)
+        days = Days.of(
+            sales, flags == 1, ledger.phases(rows.calendar), ledger.covariates(rows.calendar), time_out
+        )
+        return ledger.trimmed(), days
 
     def enter(
         self, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, history: SalesHistory, gap: float = 0.0
@@ -90,23 +109,31 @@ class Ledger:
 
         n_past = len(window) - n_new
         before = _widened(known, source, n_past)
-        flags, covariates = ledger.flags(rows, y, X, window, sales.values), ledger.covariates(window)
-        if first > end:  # flags go with their sales: X alone does not rewrite the past
-            flags[:, :n_past] = covariates[:, :n_past] = np.nan
-        for given, kept in ((flags, before.sold_out), (covariates, before.covariates)):
+        (flags, time_out), covariates = (
+            ledger.stockouts(rows, y, X, window, sales.values),
+            ledger.covariates(window),
+        )
+        for given, kept in (
+            (flags, before.sold_out),
+            (covariates, before.covariates),
+            (time_out, before.time_out),
+        ):
+            if first > end:  # flags go with their sales: X alone does not rewrite the past
+                given[:, :n_past] = np.nan
             np.copyto(given[:, :n_past], kept, where=np.isnan(given[:, :n_past]))
-        days = Days(sales.values, flags == 1, covariates)
+        days = Days.of(sales.values, flags == 1, self.phases(window), covariates, time_out)
         new = Days(*(np.ascontiguousarray(field[:, n_past:]) for field in days)) if n_new else None
 
         changed = source < 0
-        for now, then in zip(days, before, strict=True):
+        for now, then in zip(days[:_RECORDED], before, strict=False):
             differs = (now[:, :n_past] != then) & ~(np.isnan(now[:, :n_past]) & np.isnan(then))
             changed |= differs.reshape(len(keys), -1).any(axis=1)
         if not changed.any() and calendar[0] == self.calendar[0]:
             return ledger.trimmed(), Entries(None, None, new)
         past = _widened(history.read(), source, len(calendar) - n_new)
         past = past._replace(sales=past.sales.astype(days.sales.dtype, copy=False))
-        for whole, part in zip(past, days, strict=True):
+        past.phase[:] = self.phases(calendar[: len(calendar) - n_new])
+        for whole, part in zip(past[:_RECORDED], days, strict=False):
             whole[:, -n_past:] = part[:, :n_past]
         return ledger.trimmed(), Entries(past, np.where(changed, -1, source), new)
 
@@ -132,41 +159,77 @@ class Ledger:
 
     def seeds(self, seed: int) -> Array:
         """(series, 2) seeds that follow from `seed` and each series' own key."""
-        labels = (
-            zip(*(self.keys[name].tolist() for name in self.keys), strict=True) if self.keys.size else [()]
-        )
-        digests = b"".join(
-            hashlib.blake2b(repr([*map(str, key)]).encode(), digest_size=8).digest() for key in labels
-        )
-        return np.stack([np.full(len(self.keys), seed, np.uint64), np.frombuffer(digests, "<u8")], axis=1)
+        return key_seeds(self.keys, seed)
 
-    def flags(
+    def phases(self, times: pd.Index) -> Array:
+        """Each time's place in the cycle."""
+        return season_phases(times, self.cycle).astype(np.min_scalar_type(self.cycle))
+
+    def stockouts(
         self, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, times: pd.Index, sales: Array
-    ) -> Array:
-        """(series, times): 1 where sold out, 0 where not, and NaN where `X` does not say."""
-        name, is_stock, _ = self.columns
-        if X is None or name is None:
-            return np.full(sales.shape, np.nan, np.float32)
-        _require_columns(X, [name], "Name its column of stock-outs, or pass stockout=None if there are none.")
+    ) -> tuple[Array, Array]:
+        """(series, times) flags, and the `Days.time_out`. NaN is where `X` does not say."""
+        name, is_stock, _, _, hours, opening = self.columns
+        flags = np.full(sales.shape, np.nan, np.float32)
+        time_out = np.full((*sales.shape, int(hours is not None)), np.nan, np.float32)
+        if X is None or (name is None and hours is None):
+            return flags, time_out
         same = X.index is y.index or (X.index.names == y.index.names and X.index.equals(y.index))
-        given = replace(rows, name="X") if same else read_rows(X.index, "X", like=rows.calendar)
+        given = replace(rows, name="X") if same else self._rows_beside(rows, X)
+
+        def column(name: Hashable, is_wrong: Callable[[Array], Array], rule: str) -> Array:
+            _require_columns(
+                X, [name], "Name its column of stock-outs, or pass stockout=None if there are none."
+            )
+            values = given.numbers(X[name])
+            if (wrong := is_wrong(values) & ~np.isnan(values)).any():
+                found = f"{values[wrong][0]:g} at {given.label(int(wrong.argmax()))}"
+                raise ValueError(f"The column {name!r} of X must hold " + rule.replace("{}", found, 1))
+            return _for_series(given.panel(values, np.nan), self.keys, times)
+
+        if is_stock:
+            stock = column(name, np.isinf, "")
+            flags = np.where(np.isnan(stock), np.nan, sales >= stock * (1 - 1e-6))
+        elif name is not None and (hours is None or name in X):
+            rule = f"flags (True, False, 1 or 0), but is {{}}. If it is the stock, pass stock={name!r}."
+            flags = column(name, lambda values: (values != 0) & (values != 1), rule)
+        if hours is not None:
+            rule = f"numbers from 0 to opening_hours={opening:g}, but is {{}}."
+            time_out[..., 0] = column(hours, lambda values: (values < 0) | (values > opening), rule) / opening
+            flags = np.fmax(flags, np.sign(time_out[..., 0]))
+        return flags, time_out
+
+    def _rows_beside(self, rows: Rows, X: pd.DataFrame) -> Rows:
+        """The rows of `X`, which must have something in common with the `rows` of y."""
+        given = read_rows(X.index, "X", like=rows.calendar)
         for key in given.keys:
             if key not in self.keys:
                 raise ValueError(f"X has the unknown level {key!r}. The keys of y are {list(self.keys)}.")
-        values = given.numbers(X[name])
-        wrong = (values != 0) & (values != 1) & ~np.isnan(values)
-        if not is_stock and wrong.any():
-            raise ValueError(
-                f"The column {name!r} of X must hold flags (True, False, 1 or 0), but is "
-                f"{values[wrong][0]:g} at {given.label(int(wrong.argmax()))}. If it is the stock, pass "
-                f"stock={name!r}."
-            )
-        if not same and (match_keys(rows.keys, given.keys) < 0).all():
+        if (match_keys(rows.keys, given.keys) < 0).all():
             raise ValueError(f"No series of X is a series of y: X begins with {series_label(given.keys, 0)}.")
-        if not same and given.calendar[-1] < rows.calendar[0]:
+        if given.calendar[-1] < rows.calendar[0]:
             raise ValueError(f"X ends at {given.calendar[-1]}, before y begins at {rows.calendar[0]}.")
-        table = _for_series(given.panel(values, np.nan), self.keys, times)
-        return np.where(np.isnan(table), np.nan, sales >= table * (1 - 1e-6)) if is_stock else table
+        return given
+
+    def refuse_hindsight(self, X: pd.DataFrame, sales: Array, sold_out: Array) -> None:
+        """Refuse a covariate that tells the stock-outs apart as only a record of them could."""
+        if self.regressors is None or not sold_out.any():
+            return
+        some = slice(None, None, max(sales.size // _INSPECTED, 1))
+        keys, unrecorded = (
+            self.keys[some],
+            X[[name for name in self.columns.afterwards if name in X]].isna().all(axis=1),
+        )
+        for name, panel in self.regressors.columns.items():
+            is_foreseen = panel.calendar[-1] > self.calendar[-1] and (X[name].notna() & unrecorded).any()
+            if not is_foreseen and betrays_stockouts(
+                _for_series(panel, keys, self.calendar), sales[some], sold_out[some]
+            ):
+                raise ValueError(
+                    f"The column {name!r} of X tells which periods sold out, so it seems to be known only "
+                    f"afterwards and cannot be a covariate. Name it with hours_out= or stock=, or drop "
+                    "it. If it is known in advance, list it in covariates=[...]."
+                )
 
     def covariates(self, times: pd.Index) -> Array:
         """(series, times, covariates), with an indicator for each category."""
@@ -189,6 +252,15 @@ class Ledger:
         return replace(self, regressors=replace(self.regressors, columns=recent))
 
 
+def key_seeds(keys: pd.DataFrame, seed: int) -> Array:
+    """(series, 2) seeds that follow from `seed` and each series' own key."""
+    labels = zip(*(keys[name].tolist() for name in keys), strict=True) if keys.size else [()]
+    digests = b"".join(
+        hashlib.blake2b(repr([*map(str, key)]).encode(), digest_size=8).digest() for key in labels
+    )
+    return np.stack([np.full(len(keys), seed, np.uint64), np.frombuffer(digests, "<u8")], axis=1)
+
+
 def _require_columns(X: pd.DataFrame, names: list[Hashable], advice: str) -> None:
     for name in names:
         count = list(X.columns).count(name)
@@ -209,7 +281,7 @@ def _for_series(panel: Panel, keys: pd.DataFrame, times: pd.Index) -> Array:
 def _widened(days: Days, source: Array, length: int) -> Days:
     """A copy of the rows `source` of `days`, padded at the front to `length`. Row -1 has had no sale."""
     fields = []
-    for field, fill in zip(days, (0, False, np.nan), strict=True):
+    for field, fill in zip(days, (0, False, np.nan, np.nan, 0, 0), strict=True):
         wide = np.full((len(source), length, *field.shape[2:]), fill, field.dtype)
         wide[source >= 0, length - field.shape[1] :] = field[source[source >= 0]]
         fields.append(wide)

@@ -1,57 +1,80 @@
 """Play an ordering policy against known demand, so that its own orders censor what it sees next."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sktime.forecasting.base import BaseForecaster
 
+from sktime_coherent._core.inventory.shelf import Shelf
+from sktime_coherent._core.inventory.terms import Stock
 from sktime_coherent._core.parallel import progress
 from sktime_coherent._core.parameters import check_count
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import conform
-from sktime_coherent._frames.keys import match_keys, series_label
+from sktime_coherent._frames.keys import series_label
+from sktime_coherent._frames.ledger import Ledger
 from sktime_coherent._frames.long import long_index
 from sktime_coherent._frames.panel import Panel, read_panel, read_rows
 from sktime_coherent._frames.per_series import per_series
+from sktime_coherent._frames.stock import key_index, read_stock
+from sktime_coherent.evaluation.policies import Learner, OrderUpTo, Player, Policy, Seen, flag_reader
+from sktime_coherent.newsvendor.imputer import CensoredDemandImputer
+from sktime_coherent.newsvendor.options import read_columns
+from sktime_coherent.newsvendor.planner import OrderPlanner
+from sktime_coherent.newsvendor.terms import read_limits, read_terms
 
-Policy = Callable[[Array, Array, Array], Array]
+_USUAL = 8
+"""The last periods of the warm-up, whose mean sales are the default opening stock."""
 
 
 def simulate_orders(
-    policy: BaseForecaster | Policy,
+    policy: OrderPlanner | BaseForecaster | Policy,
     demand: pd.DataFrame | pd.Series,
     X: pd.DataFrame | None = None,
     *,
-    first_order: Any,
+    first_order: Any = None,
     warm_up: int = 7,
+    terms: OrderPlanner | Mapping[str, Any] | None = None,
+    on_hand: Any = None,
+    on_order: Any = None,
+    imputer: CensoredDemandImputer | None = None,
 ) -> pd.DataFrame:
     """Order period by period, showing the policy its sales and stock-outs but never the demand.
 
-    Stock lasts for one period, and demand that is not met is lost.
-
     Parameters
     ----------
-    policy : sktime forecaster or callable
-        A forecaster is cloned, fitted after the warm-up and updated each period; what it predicts is the
-        order. If it or its imputer has a parameter `stockout` or `stock`, it gets that column in `X`.
-        A callable, such as those in `newsvendor.baselines`, takes the (series, periods so far) arrays
-        ``sales``, ``short`` (demand > stock) and ``stock``, and returns each series' order.
+    policy : OrderPlanner, sktime forecaster or callable
+        A planner or forecaster is cloned, fitted after the warm-up and updated before each order. If it reads
+        stock-outs, it gets that column in `X`. A callable, such as those in `newsvendor.baselines`, takes the
+        (series, periods so far) arrays ``sales``, ``short`` (demand > stock) and ``stock``. What it returns,
+        or a forecaster predicts, is the level to bring the stock on hand and on order up to.
     demand : pandas.DataFrame or pandas.Series
-        One column, indexed by keys and then time. Absent rows and negative values are zeros.
+        One column, indexed by keys and then time. Absent rows and negative values are zeros. If `X` flags
+        stock-outs, these are sales: their sold-out periods are completed first, with a warning.
     X : pandas.DataFrame, optional
-        Covariates for a forecaster, which sees each period's before it orders for it.
-    first_order : float, pandas.Series or dict
-        The stock during the warm-up, for all series or by key.
+        Those flags, and covariates for a planner or forecaster, which sees them in advance.
+    first_order : float, pandas.Series or dict, optional
+        The stock on offer in each period of the warm-up. By default the policy sees the warm-up as it was.
     warm_up : int, default 7
         Periods before the policy's first order.
+    terms : OrderPlanner or dict of its parameters, optional
+        The lead time, costs, shelf life, packs, limits and so on for a policy that is no planner. By default
+        goods arrive at once and last one period, at the newsvendor's own costs or else 9 and 1.
+    on_hand, on_order : optional
+        The stock after the warm-up, as in `OrderPlanner.order`. By default a period's usual sales are on
+        hand, if goods keep, and arrive in each period of the lead time.
+    imputer : CensoredDemandImputer, optional
+        Completes the sales. By default it reads the policy's columns of stock-outs, or else "stockout".
 
     Returns
     -------
     pandas.DataFrame
-        The columns "demand", "order", "sales" and "stockout" (demand >= order), for the periods after the
-        warm-up. `NewsvendorCost.by_row` prices them.
+        For the periods after the warm-up: "demand"; "order", placed before the period; "sales", the demand
+        met from stock; "stockout", demand >= the stock on offer; "stock", left after the period, or the
+        backlog as a negative number; "waste", the part of that which expires; and "cost". With flags,
+        "completed" marks the demand that is a draw. `summarise_orders` and `plotting.plot_stock` take it.
 
     Examples
     --------
@@ -64,73 +87,192 @@ def simulate_orders(
     """
     if np.shape(demand)[1:] > (1,):
         raise ValueError(f"demand must have one column, but has {list(demand.columns)}.")
-    panel = read_panel(demand, name="demand")
-    wanted, names = panel.values.astype(float).clip(min=0), demand.index.names
+    panel, names = read_panel(demand, name="demand"), demand.index.names
+    keys, n_periods = panel.keys, len(panel.calendar)
     check_count("warm_up", warm_up)
-    if warm_up >= len(panel.calendar):
-        raise ValueError(f"warm_up must be below the {len(panel.calendar)} periods of demand, not {warm_up}.")
+    if warm_up >= n_periods:
+        raise ValueError(f"warm_up must be below the {n_periods} periods of demand, not {warm_up}.")
+    parameters = _parameters(policy, terms)
+    rules = read_terms(parameters, keys, np.zeros(len(keys)))
+    wanted, flagged, X = _complete(demand, panel, X, imputer or _imputer(policy, X))
     if np.isnan(wanted).any():
         series, period = np.argwhere(np.isnan(wanted))[0]
-        raise ValueError(f"demand is unknown at {series_label(panel.keys, series, panel.calendar[period])}.")
-    decide = _Learner(policy, panel, names, X) if isinstance(policy, BaseForecaster) else policy
+        raise ValueError(f"demand is unknown at {series_label(keys, series, panel.calendar[period])}.")
+    player = _player(policy, parameters, rules, panel, names, X)
 
-    stock = np.empty_like(wanted)
-    stock[:, :warm_up] = per_series("first_order", first_order, panel.keys, allow_limits=True)[:, None]
-    sales, short = np.empty_like(wanted), np.empty(wanted.shape, bool)
+    recorded, was_out = panel.values.astype(float).clip(min=0), False if flagged is None else flagged
+    offered = np.where(was_out, recorded, wanted + 1)
+    if first_order is not None:
+        offered[:] = per_series("first_order", first_order, keys, allow_limits=True)[:, None]
+    seen = Seen(np.minimum(wanted, offered), wanted > offered, offered)
+    shelf = Shelf(rules, _opening(on_hand, on_order, seen.sales[:, :warm_up], panel, rules))
+    played = {name: np.zeros_like(wanted) for name in ("order", "offer", "stock", "waste")}
 
     def play(period: int) -> None:
-        if period >= warm_up:
-            stock[:, period] = np.maximum(decide(sales[:, :period], short[:, :period], stock[:, :period]), 0)
-            if np.isnan(stock[:, period]).any():
-                where = series_label(
-                    panel.keys, int(np.isnan(stock[:, period]).argmax()), panel.calendar[period]
-                )
-                raise ValueError(f"The policy ordered NaN for {where}.")
-        sales[:, period] = np.minimum(wanted[:, period], stock[:, period])
-        short[:, period] = wanted[:, period] > stock[:, period]
+        due, orders = (period - warm_up) % rules["review_period"] == 0, played["order"][:, period]
+        if due.any():
+            orders[:] = player(Seen(*(part[:, :period] for part in seen)), shelf, due)
+        if np.isnan(orders).any():
+            where = series_label(keys, int(np.isnan(orders).argmax()), panel.calendar[period])
+            raise ValueError(f"The policy ordered NaN for {where}.")
+        now = wanted[:, period]
+        offer, played["stock"][:, period], played["waste"][:, period] = shelf.play(orders, now)
+        played["offer"][:, period] = offer
+        shown = np.where(rules["backorders"], np.maximum(offer, now + 1), offer)  # a backorder is seen too
+        seen.sales[:, period], seen.short[:, period], seen.stock[:, period] = (
+            np.minimum(now, shown),
+            now > shown,
+            shown,
+        )
 
-    progress(map(play, range(len(panel.calendar))), len(panel.calendar), "Ordering")
-    columns = {"demand": wanted, "order": stock, "sales": sales, "stockout": wanted >= stock}
-    index = long_index(panel.keys, panel.calendar[warm_up:], names)
+    progress(map(play, range(warm_up, n_periods)), n_periods - warm_up, "Ordering")
+    order, offer, stock, waste = played.values()
+    holding, shortage, disposal = (
+        rules[f"{name}_cost"][:, None] for name in ("holding", "shortage", "waste")
+    )
+    columns = {
+        "demand": wanted,
+        "order": order,
+        "sales": np.minimum(wanted, offer.clip(min=0)),
+        "stockout": wanted >= offer,
+        "stock": stock,
+        "waste": waste,
+        "cost": holding * stock.clip(min=0) + shortage * (wanted - offer).clip(min=0) + disposal * waste,
+        **({} if flagged is None else {"completed": flagged}),
+    }
+    index = long_index(keys, panel.calendar[warm_up:], names)
     return pd.DataFrame({name: values[:, warm_up:].ravel() for name, values in columns.items()}, index)
 
 
-class _Learner:
-    """A forecaster as a policy."""
+def summarise_orders(played: pd.DataFrame | Mapping[Hashable, pd.DataFrame], by: Any = None) -> pd.DataFrame:
+    """The cost, service, stock and waste of simulated orders.
 
-    def __init__(
-        self, forecaster: BaseForecaster, panel: Panel, names: list[Any], X: pd.DataFrame | None
-    ) -> None:
-        self.model, self.panel, self.names, self.X = forecaster.clone(), panel, names, X
-        self.reader = getattr(forecaster, "imputer", forecaster)
-        if X is not None:
-            self.X_times = conform(X.index.get_level_values(-1), panel.calendar, "X")
+    Parameters
+    ----------
+    played : pandas.DataFrame, or dict of them by the policies' names
+        From `simulate_orders`.
+    by : str or list of str, optional
+        Index levels to keep apart.
 
-    def __call__(self, sales: Array, short: Array, stock: Array) -> Array:
-        now = sales.shape[1]
-        new = slice(now - 1 if self.model.is_fitted else 0, now)
-        index = long_index(self.panel.keys, self.panel.calendar[new], self.names)
-        y, X = pd.DataFrame({"sales": sales[:, new].ravel()}, index), self._covariates(new)
-        if getattr(self.reader, "stock", None) is not None:
-            X[self.reader.stock] = stock[:, new].ravel()
-        elif getattr(self.reader, "stockout", None) is not None:
-            flags = short[:, new] if self.reader.strict else sales[:, new] >= stock[:, new]
-            X[self.reader.stockout] = flags.ravel()
-        X = X if X.shape[1] else None
-        self.model.update(y, X=X) if self.model.is_fitted else self.model.fit(y, X=X, fh=1)
-        orders = self.model.predict(X=None if self.X is None else self._covariates(slice(now, now + 1)))
-        rows = read_rows(orders.index, like=self.panel.calendar)
-        return rows.panel(orders.to_numpy(float).ravel()).values[match_keys(self.panel.keys, rows.keys), 0]
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each policy and group: the total "cost"; "fill_rate", the share of demand met from stock;
+        "service_level", the share of periods that met all of it; "stock", the group's mean after a period;
+        "waste", in units; and the number of "orders". If demand was completed, "completed" is the share of
+        periods whose demand is a draw.
 
-    def _covariates(self, periods: slice) -> pd.DataFrame:
-        """`X` for every series in these periods."""
-        times = self.panel.calendar[periods]
-        index = long_index(self.panel.keys, times, self.names)
-        if self.X is None:
-            return pd.DataFrame(index=index)
-        given = self.X[self.X_times.isin(times)]
-        rows = read_rows(given.index, "X", like=times)
-        table = rows.panel(np.arange(len(given)), -1).on(times, -1).values
-        found = match_keys(self.panel.keys, rows.keys)
-        positions = np.where(found[:, None] >= 0, table[found], -1).ravel()
-        return given.reset_index(drop=True).reindex(positions).set_axis(index)
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sktime_coherent.evaluation import simulate_orders, summarise_orders
+    >>> played = simulate_orders(lambda *seen: 4, pd.Series([5, 5, 1, 4]), warm_up=1)
+    >>> summarise_orders(played)[["cost", "fill_rate", "waste"]].to_dict("records")
+    [{'cost': 12.0, 'fill_rate': 0.9, 'waste': 3.0}]
+    """
+    if isinstance(played, Mapping):
+        table = pd.concat({name: summarise_orders(one, by) for name, one in played.items()}, names=["policy"])
+        return table.droplevel(-1) if by is None else table
+    if missing := {"demand", "order", "sales", "stock", "waste", "cost"} - set(pd.DataFrame(played)):
+        raise ValueError(f"played must be a result of simulate_orders, but has no column {min(missing)!r}.")
+    rows = played.assign(
+        met=played["sales"] >= played["demand"],
+        stock=played["stock"].clip(lower=0),
+        order=played["order"] > 0,
+        time=pd.factorize(played.index.get_level_values(-1))[0],
+    )
+    groups = rows.groupby(np.full(len(rows), "all") if by is None else by)
+    sums, counts = groups.sum(), groups.size()
+    return pd.DataFrame(
+        {
+            "cost": sums["cost"],
+            "fill_rate": (sums["sales"] / sums["demand"]).fillna(1),
+            "service_level": sums["met"] / counts,
+            "stock": sums["stock"] / groups["time"].nunique(),
+            "waste": sums["waste"],
+            "orders": sums["order"],
+            **({"completed": sums["completed"] / counts} if "completed" in sums else {}),
+        }
+    )
+
+
+def _parameters(policy: Any, terms: Any) -> dict[str, Any]:
+    """The parameters of a planner that hold the rules of the game."""
+    if isinstance(policy, OrderPlanner):
+        if terms is not None and terms is not policy:
+            raise ValueError("A planner plays by its own parameters, so leave out terms.")
+        terms = policy
+    elif terms is None:
+        underage, overage = getattr(policy, "underage_cost", 9), getattr(policy, "overage_cost", 1)
+        terms = {"shelf_life": 1, "shortage_cost": underage, "holding_cost": overage}
+    if isinstance(terms, Mapping):
+        terms = OrderPlanner().set_params(**terms)
+    if not isinstance(terms, OrderPlanner):
+        raise ValueError(f"terms must be an OrderPlanner or a dict of its parameters, not {terms!r}.")
+    return dict(terms.get_params(deep=False))
+
+
+def _player(
+    policy: Any,
+    parameters: dict[str, Any],
+    rules: Array,
+    panel: Panel,
+    names: list[Any],
+    X: pd.DataFrame | None,
+) -> Player:
+    if isinstance(policy, OrderPlanner):
+        return Learner(policy, panel, names, X).order
+    if isinstance(policy, BaseForecaster):
+        if (rules["lead_time"] + rules["review_period"] > 1).any():
+            raise ValueError(
+                "A forecaster orders for the next period alone. Pass OrderPlanner(forecaster, ...)."
+            )
+        policy = Learner(policy, panel, names, X).level
+    return OrderUpTo(policy, *read_limits(parameters, panel.keys))
+
+
+def _imputer(policy: Any, X: pd.DataFrame | None) -> CensoredDemandImputer | None:
+    """One for the stock-outs that `X` holds, if it holds any."""
+    reader, columns = flag_reader(policy), () if X is None else pd.DataFrame(X).columns
+    named = {name: getattr(reader, name, None) for name in ("stockout", "stock", "hours_out")}
+    named["stockout"] = named["stockout"] if named["stockout"] in columns else "stockout"
+    found = {name: column for name, column in named.items() if column is not None and column in columns}
+    meaning = {name: getattr(reader, name) for name in ("strict", "opening_hours") if hasattr(reader, name)}
+    return CensoredDemandImputer(**{"stockout": None, **found, **meaning}) if found else None
+
+
+def _complete(
+    sales: pd.DataFrame | pd.Series, panel: Panel, X: Any, imputer: CensoredDemandImputer | None
+) -> tuple[Array, Array | None, pd.DataFrame | None]:
+    """(series, periods) demand; where it was completed; and the columns of `X` that are known in advance."""
+    X = None if X is None else pd.DataFrame(X)
+    if imputer is None or X is None:
+        return panel.values.astype(float).clip(min=0), None, X
+    demand = (
+        read_panel(imputer.clone().fit_transform(sales, X), name="demand").values.astype(float).clip(min=0)
+    )
+    roles = read_columns(imputer.get_params() | {"covariates": None})
+    flagged = Ledger.open(read_rows(sales.index), pd.DataFrame(sales), X, roles)[1].sold_out
+    afterwards = [name for name in imputer.data_tags().known_afterwards if name in X]
+    if flagged.any():
+        warnings.warn(
+            f"By {afterwards} of X, {flagged.mean():.1%} of the periods sold out, so demand is taken for "
+            f"sales and completed: from {np.nansum(panel.values.clip(min=0)):,.0f} to "
+            f"{np.nansum(demand):,.0f} units. The backtest is as good as that estimate. If it is true "
+            "demand, drop those columns.",
+            stacklevel=3,
+        )
+    known = X.drop(columns=afterwards)
+    return demand, flagged, known if known.shape[1] else None
+
+
+def _opening(on_hand: Any, on_order: Any, sales: Array, panel: Panel, rules: Array) -> Stock:
+    """The stock after a warm-up with these `sales`."""
+    index, usual = key_index(panel.keys), sales[:, -_USUAL:].mean(axis=1)
+    usual = np.where((sales == np.rint(sales)).all(axis=1), np.rint(usual), usual)
+    if on_hand is None and on_order is None:
+        steps = np.arange(1, rules["lead_time"].max() + 1)
+        on_order = pd.DataFrame(usual[:, None] * (steps <= rules["lead_time"][:, None]), index, steps)
+    if on_hand is None:
+        on_hand = pd.Series(usual * (rules["shelf_life"] > 1), index)
+    return read_stock(on_hand, on_order, panel.keys, panel.calendar[: sales.shape[1]][-1:], rules)

@@ -1,14 +1,18 @@
 """Classical ordering policies to compare with.
 
 Each is called with three (series, periods) arrays: the sales, whether demand exceeded the stock, and the
-stock. It returns each series' next order. `evaluation.simulate_orders` takes them as they are.
+stock. It returns the level to bring each series' stock up to, which for goods that last one period is the
+order. `evaluation.simulate_orders` takes them as they are.
 """
 
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import special
 
 from sktime_coherent._core.draws.summaries import order_statistics
+from sktime_coherent._core.parameters import check_count
+from sktime_coherent._core.series.availability import on_sale
 from sktime_coherent._core.typing import Array
 
 
@@ -28,10 +32,15 @@ class SampleAverage(_Baseline):
     Parameters
     ----------
     service_level : float
+    window : int, optional
+        The last periods that count. By default all do.
     """
 
+    window: int | None = None
+
     def __call__(self, sales: Array, short: Array, stock: Array) -> Array:
-        return np.sort(sales)[:, order_statistics([self.service_level], sales.shape[1])[0]]
+        recent = sales[:, _last(sales.shape[1], self.window)]
+        return np.sort(recent)[:, order_statistics([self.service_level], recent.shape[1])[0]]
 
 
 @dataclass(frozen=True)
@@ -43,11 +52,19 @@ class KaplanMeier(_Baseline):
     service_level : float
     explore : float, default 1.25
         Where the estimate does not reach the service level, order this multiple of the largest sale.
+    sp : int, default 1
+        Use only the periods a whole number of such seasons back: 7 for the same weekday.
+    window : int, optional
+        The last of those that count. By default all do.
     """
 
     explore: float = 1.25
+    sp: int = 1
+    window: int | None = None
 
     def __call__(self, sales: Array, short: Array, stock: Array) -> Array:
+        used = _last(sales.shape[1], self.window, self.sp)
+        sales, short = sales[:, used], short[:, used]
         order = np.lexsort((short, sales))
         ascending, seen = np.take_along_axis(sales, order, 1), ~np.take_along_axis(short, order, 1)
         survival = np.cumprod(1 - seen / np.arange(sales.shape[1], 0, -1), axis=1)
@@ -133,3 +150,69 @@ class RobustCensoredNewsvendor(_Baseline):
         quantile = np.sort(np.where(used, sales, np.inf))[np.arange(len(sales)), rank]
         hedge = highest + (self.max_order - highest) * (level - below) / np.maximum(1 - below, 1e-12)
         return np.select([below >= level + margin, below < level - margin], [quantile, hedge], highest)
+
+
+@dataclass(frozen=True)
+class BaseStock(_Baseline):
+    """The textbook order-up-to level: the mean demand of some periods, plus a normal safety stock.
+
+    Both come from the recent periods that began with stock. With a `max_order` among the terms of
+    `simulate_orders`, it is a capped base-stock policy.
+
+    Parameters
+    ----------
+    service_level : float
+    periods : float
+        To cover: the lead time plus the review period.
+    window : int, default 52
+        The last periods that count.
+    """
+
+    periods: float
+    window: int = 52
+
+    def __call__(self, sales: Array, short: Array, stock: Array) -> Array:
+        mean, variance = _moments(sales, stock, self.window)
+        return _like(
+            sales, self.periods * mean + special.ndtri(self.service_level) * np.sqrt(self.periods * variance)
+        )
+
+
+@dataclass(frozen=True)
+class PeriodsOfCover:
+    """The order-up-to level of most shops: so many periods of the recent mean sales, while in stock.
+
+    Parameters
+    ----------
+    periods : float
+    window : int, default 13
+        The last periods that count.
+    """
+
+    periods: float
+    window: int = 13
+
+    def __call__(self, sales: Array, short: Array, stock: Array) -> Array:
+        return _like(sales, self.periods * _moments(sales, stock, self.window)[0])
+
+
+def _last(n_periods: int, window: int | None, sp: int = 1) -> Array:
+    """The last `window` of the periods whole seasons before the next one, or of all if there are none."""
+    check_count("sp", sp)
+    check_count("window", 1 if window is None else window)
+    return np.arange(n_periods - sp, -1, -sp)[:window] if n_periods >= sp else _last(n_periods, window)
+
+
+def _moments(sales: Array, stock: Array, window: int) -> tuple[Array, Array]:
+    """The mean and variance of the sales in the last `window` periods with stock, since the first sale."""
+    check_count("window", window)
+    used = (stock > 0) & on_sale(sales)
+    used &= np.cumsum(used[:, ::-1], axis=1)[:, ::-1] <= window
+    count = used.sum(axis=1)
+    mean = sales.sum(axis=1, where=used) / np.maximum(count, 1)
+    return mean, ((sales - mean[:, None]) ** 2).sum(axis=1, where=used) / np.maximum(count - 1, 1)
+
+
+def _like(sales: Array, level: Array) -> Array:
+    """`level`, in whole units where the sales are."""
+    return np.where((sales == np.rint(sales)).all(axis=1), np.rint(level), level)

@@ -14,16 +14,17 @@ from sktime_coherent._core.demand.forecast import DemandForecast, Engine
 from sktime_coherent._core.demand.state import FilterState
 from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.seeds import draw_seed
-from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.draws.summaries import MEAN, Summary
 from sktime_coherent._core.inventory.newsvendor import PathRule, myopic, place_orders
 from sktime_coherent._core.parameters import check_choice, check_count
 from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import span
+from sktime_coherent._frames.calendar import following, span
 from sktime_coherent._frames.ledger import Ledger
 from sktime_coherent._frames.long import long_index
 from sktime_coherent._frames.panel import read_rows
 from sktime_coherent._frames.per_series import per_series
+from sktime_coherent._frames.stock import key_index
 from sktime_coherent._sktime.estimator import DataTags
 from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent.newsvendor import stored
@@ -35,7 +36,7 @@ class ICGPSNewsvendor(SampleForecaster):
     """Order perishable stock from sales that stock-outs have censored.
 
     A pre-trained conditional flow turns each series' history of sales and stock-outs into the law of its
-    demand (in-context generative posterior sampling, arXiv 2605.14840). `predict` gives the order for each
+    demand. `predict` gives the order for each
     period. The other predict methods describe demand, not sales. `fit` and `update` take no gradient step.
 
     Parameters
@@ -48,10 +49,15 @@ class ICGPSNewsvendor(SampleForecaster):
         censored if this or `X` is None. Flags after the last period of `y` are never read.
     stock : str, optional
         A column of `X` with the stock that was on offer, read in place of the flags.
+    hours_out : str, optional
+        A column of `X` with the time without stock. Any such time marks a stock-out, and how long it was
+        tells how much was lost.
+    opening_hours : float, optional
+        With `hours_out`: the selling time of a period, in the same unit.
     strict : bool, default False
         Whether a flag means demand > sales, as in the paper, and not demand >= sales.
     covariates : "auto", list or None, default "auto"
-        ColumnRoles of `X` that are known in advance, such as promotions. "auto" takes all other columns.
+        Columns of `X` that are known in advance, such as promotions. "auto" takes all other columns.
     policy : {"myopic", "path"}, default "myopic"
         "myopic" orders the service-level quantile of the period's own demand. "path" is the paper's: it
         draws one path of past and future demand that agrees with every stock-out, and orders its quantile.
@@ -62,6 +68,7 @@ class ICGPSNewsvendor(SampleForecaster):
         A cap on each order.
     unit : "auto" or float, default "auto"
         The step between possible values: 1 for counts, 0 for any fraction. "auto" reads it off each series.
+        A series whose sales are no multiples of it keeps its own, but is ordered in multiples of it.
     sp : int, optional
         Periods in the season. By default a week of days, a day of hours, or a year.
     model : {"light", "chronos"}, path or DemandFlow, default "light"
@@ -80,6 +87,10 @@ class ICGPSNewsvendor(SampleForecaster):
         Each series' critical quantile.
     unit_ : pandas.Series
         Each series' step between possible values; 0 for none.
+
+    References
+    ----------
+    In-context generative posterior sampling: arXiv 2605.14840.
 
     Examples
     --------
@@ -103,6 +114,8 @@ class ICGPSNewsvendor(SampleForecaster):
         *,
         stockout: str | None = "stockout",
         stock: str | None = None,
+        hours_out: str | None = None,
+        opening_hours: float | None = None,
         strict: bool = False,
         covariates: Any = "auto",
         policy: str = "myopic",
@@ -120,6 +133,8 @@ class ICGPSNewsvendor(SampleForecaster):
         self.overage_cost = overage_cost
         self.stockout = stockout
         self.stock = stock
+        self.hours_out = hours_out
+        self.opening_hours = opening_hours
         self.strict = strict
         self.covariates = covariates
         self.policy = policy
@@ -150,6 +165,25 @@ class ICGPSNewsvendor(SampleForecaster):
         """
         return super().predict(fh=fh, X=X)
 
+    def predict_demand(self, fh: Any = None, X: Any = None) -> Any:
+        """The mean demand of each period.
+
+        Parameters
+        ----------
+        fh, X
+            As in `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame or pandas.Series, like `y`
+        """
+        if self._column_models is not None:
+            return pd.concat([model.predict_demand(fh, X) for model in self._column_models], axis=1)
+        steps = self._asked_steps(fh)
+        self._check_size(len(steps), 1)
+        mean = self._summarise(steps, self._given_X(X), MEAN)
+        return self._like_y(pd.DataFrame(mean.reshape(-1, 1), self._index(steps), self._variable))
+
     def completed_history(self) -> pd.DataFrame:
         """The history so far, with a draw of the demand of each sold-out period.
 
@@ -175,23 +209,24 @@ class ICGPSNewsvendor(SampleForecaster):
         return self._by_series("unit", self._record.filtered.units)
 
     def _by_series(self, name: str, values: Array) -> pd.Series:
-        keys = self._record.ledger.keys
-        return pd.Series(values, keys.set_index(list(keys)).index if keys.shape[1] else None, name=name)
+        return pd.Series(values, key_index(self._record.ledger.keys), name=name)
 
     def data_tags(self) -> DataTags:
         """How this estimator reads a table."""
-        return DataTags(independent_series=True, known_afterwards=known_afterwards(self.stockout, self.stock))
+        return DataTags(
+            independent_series=True, known_afterwards=known_afterwards(self.get_params(deep=False))
+        )
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         check_choice("policy", self.policy, ["myopic", "path"])
         check_count("lookahead", self.lookahead)
         check_count("n_samples", self.n_samples)
-        columns = read_columns(self.stockout, self.stock, self.covariates)
+        columns = read_columns(self.get_params(deep=False))
         flow = DemandFlow.load(self.model)
         rules = read_rules(self.cutoff, self.sp, self.strict, self.unit, flow.settings)
         seed, rows = draw_seed(self.random_state), read_rows(y.index, like=self.cutoff)
         rows = replace(rows, calendar=span(self.cutoff, rows.calendar[0], self.cutoff[0]))
-        ledger, days = Ledger.open(rows, y, X, columns)
+        ledger, days = Ledger.open(rows, y, X, columns, rules.cycle)
         self._read_costs(ledger.keys)
         n_series, _, n_covariates = days.covariates.shape
         self._require_memory(
@@ -215,7 +250,7 @@ class ICGPSNewsvendor(SampleForecaster):
         self._record = self._record._replace(ledger=ledger, filtered=filtered)
 
     def _restore(self, record: stored.NewsvendorRecord) -> None:
-        self._record = record
+        self._record = record if record.ledger.cycle else stored.reread(record)
         self._read_costs(record.ledger.keys)
 
     def _read_costs(self, keys: pd.DataFrame) -> None:
@@ -228,7 +263,13 @@ class ICGPSNewsvendor(SampleForecaster):
         return self._record.ledger.calendar
 
     def _actuals(self, n_periods: int) -> Array:
-        return last_periods(self._record.filtered.history.read(last=2 * n_periods + 28).sales, n_periods)
+        filtered = self._record.filtered
+        if n_periods == 0:
+            return np.empty((len(filtered.tallies), 0))
+        first = len(filtered.history) - n_periods
+        return last_periods(
+            complete(self._engine(), filtered.history.read(), filtered.rules, None, first), n_periods
+        )
 
     def _output_keys(self) -> pd.DataFrame:
         return self._record.ledger.keys
@@ -242,9 +283,14 @@ class ICGPSNewsvendor(SampleForecaster):
             self._engine(),
             filtered,
             steps,
-            partial(ledger.future, X, self._times(steps)),
+            lambda count: ledger.phases(following(self.cutoff, count)),
+            partial(self._known, steps, X),
             partial(ledger.seeds, seed),
         )
+
+    def _known(self, steps: Array, X: pd.DataFrame | None) -> tuple[Array, Array]:
+        covariates = self._record.ledger.future(X, self._times(steps))
+        return covariates, covariates[..., :0]
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
         steps, rule = self._steps(fh), PathRule(self.lookahead) if self.policy == "path" else myopic

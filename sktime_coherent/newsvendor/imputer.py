@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import BaseForecaster
 
-from sktime_coherent._core.demand.bank import Days
 from sktime_coherent._core.demand.completion import TRIM, complete
 from sktime_coherent._core.demand.forecast import Engine
 from sktime_coherent._core.demand.state import SalesHistory
@@ -37,14 +36,20 @@ class CensoredDemandImputer(FrameTransformer):
 
     Parameters
     ----------
-    stockout, stock, strict, covariates, unit, sp, model, device, n_jobs, random_state
+    stockout, stock, hours_out, opening_hours, strict, covariates, unit, sp
         As in `ICGPSNewsvendor`.
+    model, device, n_jobs, random_state
+        Likewise.
     method : {"draw", "mean"}, default "draw"
         "draw" keeps the spread of demand, which quantile forecasts need. "mean" gives the expected demand
         of each sold-out period, and suits point forecasts and estimates of lost sales.
     trim : float, default 0.05
         The top share of each tail that is left out. That far out, the tail is mostly the model's doubt about
         the level, which a forecaster would take for noise. 0 gives exact draws from the whole tail.
+
+    References
+    ----------
+    In-context generative posterior sampling: arXiv 2605.14840.
 
     Examples
     --------
@@ -70,6 +75,8 @@ class CensoredDemandImputer(FrameTransformer):
         stockout: str | None = "stockout",
         *,
         stock: str | None = None,
+        hours_out: str | None = None,
+        opening_hours: float | None = None,
         strict: bool = False,
         covariates: Any = "auto",
         method: str = "draw",
@@ -83,6 +90,8 @@ class CensoredDemandImputer(FrameTransformer):
     ) -> None:
         self.stockout = stockout
         self.stock = stock
+        self.hours_out = hours_out
+        self.opening_hours = opening_hours
         self.strict = strict
         self.covariates = covariates
         self.method = method
@@ -101,19 +110,27 @@ class CensoredDemandImputer(FrameTransformer):
 
     def data_tags(self) -> DataTags:
         """How this estimator reads a table."""
-        return DataTags(independent_series=True, known_afterwards=known_afterwards(self.stockout, self.stock))
+        return DataTags(
+            independent_series=True, known_afterwards=known_afterwards(self.get_params(deep=False))
+        )
 
     def _fit(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
         check_choice("method", self.method, ["draw", "mean"])
         if not (isinstance(self.trim, int | float) and 0 <= self.trim < 1):
             raise ValueError(f"trim must be a number from 0 to below 1, not {self.trim!r}.")
         self._workers()
-        columns, rows = read_columns(self.stockout, self.stock, self.covariates), read_rows(X.index)
+        columns, rows = read_columns(self.get_params(deep=False)), read_rows(X.index)
         flow = DemandFlow.load(self.model)
         rules = read_rules(rows.calendar, self.sp, self.strict, self.unit, flow.settings)
-        seed, (ledger, days) = draw_seed(self.random_state), Ledger.open(rows, X, y, columns)
+        seed, (ledger, days) = draw_seed(self.random_state), Ledger.open(rows, X, y, columns, rules.cycle)
         self._record = stored.ImputerRecord(seed, flow, ledger, rules, SalesHistory((days,)))
         return self
+
+    def _restore(self, record: stored.ImputerRecord) -> None:
+        if not record.ledger.cycle:
+            ledger, rules, days = stored.with_phases(record.ledger, record.rules, record.history)
+            record = record._replace(ledger=ledger, rules=rules, history=SalesHistory((days,)))
+        self._record = record
 
     def _update(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
         _, ledger, history = self._with(X, y)
@@ -125,7 +142,7 @@ class CensoredDemandImputer(FrameTransformer):
         first = ledger.calendar.get_loc(rows.calendar[0])
         series = match_keys(rows.keys, ledger.keys)
         chosen = slice(None) if np.array_equal(series, np.arange(len(ledger.keys))) else series
-        days = Days(*(field[:, : first + len(rows.calendar)] for field in history.read(chosen)))
+        days = history.read(chosen).take(periods=slice(first + len(rows.calendar)))
         is_bottom = bottom_mask(rows.keys)
         if is_bottom.any():
             days = days._replace(sold_out=days.sold_out & is_bottom[:, None])

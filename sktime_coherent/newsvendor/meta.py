@@ -97,11 +97,14 @@ def meta_train(
         y, flags = pd.DataFrame(data), None if X is None else pd.DataFrame(X)
         if y.shape[1] != 1:
             raise ValueError(f"data must have one column, the sales, but has {list(y.columns)}.")
-        ledger, days = Ledger.open(read_rows(y.index), y, flags, read_columns(stockout, stock, covariates))
-        rules = read_rules(ledger.calendar, sp, strict, unit, settings)
+        rows, names = read_rows(y.index), {"stockout": stockout, "stock": stock, "covariates": covariates}
+        rules = read_rules(rows.calendar, sp, strict, unit, settings)
+        days = Ledger.open(rows, y, flags, read_columns(names), rules.cycle)[1]
         steps = rules.units(units.tally(days.sales, days.sold_out))
         least = rules.least_demand(days, steps)
-        data = Episodes(least, days.sold_out, None, rules.bank.sp, steps, days.covariates)
+        data = Episodes(
+            least, days.sold_out, None, rules.bank.sp, steps, days.covariates, rules.n_days, days.phase[0]
+        )
     elif X is not None or not (isinstance(data, Episodes) or callable(data)):
         raise ValueError(
             "data must be a frame of sales with its X, or Episodes, or a function that makes them."

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import tempfile
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -52,7 +53,7 @@ class DemandFlow:
     def load(cls, model: "str | PathLike[str] | DemandFlow") -> Self:
         """Read a shipped head, ``"light"`` or ``"chronos"``, or a folder that `save` wrote."""
         require("torch", "nflows", "safetensors")
-        from safetensors.numpy import load_file
+        from safetensors import safe_open
 
         if isinstance(model, cls):
             return model
@@ -65,23 +66,33 @@ class DemandFlow:
             )
         config = json.loads((folder / _CONFIG).read_text())
         _check_version(config.get("format_version"))
+        with safe_open(folder / _WEIGHTS, "numpy") as file:
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            config = json.loads((file.metadata() or {}).get(_CONFIG, "null")) or config
         if "settings" in config:
             config["settings"] = BankSettings.from_json(config["settings"])
-        return cls(**config, weights=load_file(folder / _WEIGHTS))
+        return cls(**config, weights=weights)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write ``config.json`` and ``head.safetensors`` to `folder`, which is made if need be."""
+        """Write ``config.json`` and ``head.safetensors`` to `folder`, which is made if need be.
+
+        A save that fails leaves an earlier model whole: the weights are replaced in one step, and carry the
+        copy of the config that `load` goes by.
+        """
         require("safetensors")
         from safetensors.numpy import save
 
-        path = Path(folder)
-        path.mkdir(parents=True, exist_ok=True)
-        (path / _WEIGHTS).write_bytes(save(self.weights))
-        config = {
+        fields = {
             name: getattr(self, name) for name in ("backbone", "scale_free", "validation_loss", "settings")
         }
-        config["format_version"] = FORMAT_VERSION
-        (path / _CONFIG).write_text(json.dumps(config, indent=2) + "\n")
+        config, path = json.dumps(fields | {"format_version": FORMAT_VERSION}, indent=2) + "\n", Path(folder)
+        path.mkdir(parents=True, exist_ok=True)
+        contents = {_WEIGHTS: save(self.weights, {_CONFIG: config}), _CONFIG: config.encode()}
+        with tempfile.TemporaryDirectory(dir=path) as spare:
+            for name, content in contents.items():
+                Path(spare, name).write_bytes(content)
+            for name in contents:
+                Path(spare, name).replace(path / name)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "settings": json.loads(json.dumps(self.settings))}

@@ -1,6 +1,6 @@
 """The parameters that the newsvendor, the imputer and meta-training share."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -11,23 +11,30 @@ from sktime_coherent._core.demand.bank import Bank
 from sktime_coherent._core.demand.settings import BankSettings
 from sktime_coherent._core.demand.state import SalesRules
 from sktime_coherent._core.parameters import check_choice, check_count
-from sktime_coherent._frames.calendar import seasonal_period
+from sktime_coherent._frames.calendar import as_dates, seasonal_period, weekly_period
 from sktime_coherent._frames.ledger import ColumnRoles
 
+_AFTERWARDS = "stockout", "stock", "hours_out"
 
-def read_columns(stockout: Any, stock: Any, covariates: Any) -> ColumnRoles:
+
+def read_columns(parameters: Mapping[str, Any]) -> ColumnRoles:
     """Check the parameters that name columns of `X`."""
-    for name, value in (("stockout", stockout), ("stock", stock)):
-        if not isinstance(value, Hashable) or isinstance(value, bool):
-            raise ValueError(f"{name} must be the name of a column of X, or None, not {value!r}.")
-    flag = stockout if stock is None else stock
-    if isinstance(covariates, str) and covariates == "auto":
-        return ColumnRoles(flag, stock is not None, None)
-    if not (covariates is None or isinstance(covariates, list | tuple)):
+    afterwards, covariates = known_afterwards(parameters), parameters["covariates"]
+    stockout, stock, hours, opening = (parameters.get(name) for name in (*_AFTERWARDS, "opening_hours"))
+    if hours is not None and not (isinstance(opening, Real) and 0 < float(opening) < np.inf):
+        raise ValueError(
+            f"opening_hours must be the selling hours of a period, or 1 if hours_out holds shares, "
+            f"not {opening!r}."
+        )
+    is_automatic = isinstance(covariates, str) and covariates == "auto"
+    if not (is_automatic or covariates is None or isinstance(covariates, list | tuple)):
         raise ValueError(f"covariates must be 'auto', None or a list of columns of X, not {covariates!r}.")
-    if flag is not None and flag in (covariates or ()):
-        raise ValueError(f"covariates must be known in advance, and the column {flag!r} is not.")
-    return ColumnRoles(flag, stock is not None, list(covariates or ()))
+    named = None if is_automatic else list(covariates or ())
+    for name in afterwards:
+        if name in (named or ()):
+            raise ValueError(f"covariates must be known in advance, and the column {name!r} is not.")
+    flag = stockout if stock is None else stock
+    return ColumnRoles(flag, stock is not None, named, afterwards, hours, float(opening or 1))
 
 
 def read_rules(calendar: pd.Index, sp: Any, strict: Any, unit: Any, settings: BankSettings) -> SalesRules:
@@ -38,10 +45,20 @@ def read_rules(calendar: pd.Index, sp: Any, strict: Any, unit: Any, settings: Ba
     automatic = isinstance(unit, str) and unit == "auto"
     if not automatic and not (isinstance(unit, Real) and 0 <= float(unit) < np.inf):
         raise ValueError(f"unit must be 'auto', a positive number, or 0 for any fraction, not {unit!r}.")
-    bank = Bank(int(sp or seasonal_period(calendar)), settings)
-    return SalesRules(bank, bool(strict), None if automatic else float(unit))
+    bank, week = Bank(int(sp or seasonal_period(calendar)), settings), weekly_period(calendar) or 1
+    n_days = week // bank.sp if week > bank.sp > 1 and bank.sp == seasonal_period(calendar) else 0
+    if (
+        not n_days
+        and bank.sp > 2 * settings.max_harmonics + 1
+        and (week > 7 or as_dates(calendar[:1]) is None)
+    ):
+        n_days = 1  # a long season that comes round often
+    return SalesRules(bank, bool(strict), None if automatic else float(unit), n_days)
 
 
-def known_afterwards(stockout: Any, stock: Any) -> tuple[Hashable, ...]:
-    """The columns of `X` that these parameters name."""
-    return tuple(name for name in (stockout, stock) if name is not None)
+def known_afterwards(parameters: Mapping[str, Any]) -> tuple[Hashable, ...]:
+    """The columns of `X` that the parameters name as records of stock-outs."""
+    for name in _AFTERWARDS:
+        if not isinstance(value := parameters.get(name), Hashable) or isinstance(value, bool):
+            raise ValueError(f"{name} must be the name of a column of X, or None, not {value!r}.")
+    return tuple(parameters[name] for name in _AFTERWARDS if parameters.get(name) is not None)

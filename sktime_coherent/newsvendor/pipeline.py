@@ -6,8 +6,12 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
+from sktime_coherent._core.draws.paths import PathMap
+from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.typing import Array
 from sktime_coherent._sktime.estimator import DataTags, data_tags
-from sktime_coherent._sktime.forecaster import SampleForecaster
+from sktime_coherent._sktime.forecaster import SampleForecaster, output_keys, summarise_paths
+from sktime_coherent._sktime.paths import bottom_keys
 from sktime_coherent.newsvendor import stored
 from sktime_coherent.newsvendor.forecaster import ICGPSNewsvendor
 
@@ -72,6 +76,8 @@ class DemandPipeline(SampleForecaster):
 
     def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
         self.imputer_ = copy.copy(self.imputer_).update(y, X)
+        if isinstance(self.forecaster_, SampleForecaster):  # so that a copy of the pipeline is not changed
+            self.forecaster_ = copy.copy(self.forecaster_)
         self.forecaster_.update(self.imputer_.transform(y, X), X=self._known(X), update_params=update_params)
 
     def _known(self, X: pd.DataFrame | None) -> pd.DataFrame | None:
@@ -80,6 +86,17 @@ class DemandPipeline(SampleForecaster):
             return None
         known = X.drop(columns=list(data_tags(self.imputer).known_afterwards), errors="ignore")
         return known if known.shape[1] else None
+
+    def _output_keys(self) -> pd.DataFrame:
+        return output_keys(self.forecaster_)
+
+    def _bottom_keys(self) -> pd.DataFrame:
+        return bottom_keys(self.forecaster_)
+
+    def _summarise(
+        self, steps: Array, X: pd.DataFrame | None, summary: Summary, over: PathMap | None = None
+    ) -> Array:
+        return summarise_paths(self.forecaster_, steps, self._known(X), summary, over)  # type: ignore[arg-type]
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
         return self.forecaster_.predict(fh, self._known(X))

@@ -1,15 +1,23 @@
 """What the newsvendor and the imputer keep of their fit, and how it is saved."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from sktime_coherent._core.demand.bank import Bank, Days
-from sktime_coherent._core.demand.settings import FORMAT_1, BankSettings, Memory
+import numpy as np
+import pandas as pd
+
+from sktime_coherent._core.demand.bank import Bank
+from sktime_coherent._core.demand.days import Days
+from sktime_coherent._core.demand.settings import FORMAT_1, BankSettings, Memory, ReadingSettings
 from sktime_coherent._core.demand.state import FilterState, SalesHistory, SalesRules
+from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.ledger import ColumnRoles, Ledger
 from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.regressors import Regressors
+from sktime_coherent._frames.sales import Sales
 from sktime_coherent._sktime.storage import Format, typed
 from sktime_coherent.newsvendor.model import DemandFlow
+from sktime_coherent.newsvendor.options import read_rules
 
 
 class NewsvendorRecord(NamedTuple):
@@ -31,8 +39,51 @@ class ImputerRecord(NamedTuple):
     history: SalesHistory
 
 
+class SampledRecord(NamedTuple):
+    """All that is kept to draw from a forecaster of another package."""
+
+    seed: int
+    sales: Sales
+    X: pd.DataFrame | None
+    forecaster: Any
+
+
+class PlannerRecord(NamedTuple):
+    """All that the planner keeps of its fit."""
+
+    forecaster: Any
+    keys: pd.DataFrame
+    tallies: Array
+    """Of the sales, for their units."""
+    known_until: pd.Index | None
+    """The last period of the covariates, if there are any."""
+
+
+def with_phases(ledger: Ledger, rules: SalesRules, history: SalesHistory) -> tuple[Ledger, SalesRules, Days]:
+    """Those of format 1, whose seasons went by position, with the seasons of the calendar."""
+    n_days = read_rules(ledger.calendar, rules.bank.sp, False, "auto", rules.bank.settings).n_days
+    rules, days = replace(rules, n_days=n_days), history.read()
+    ledger = replace(ledger, cycle=rules.cycle)
+    return ledger, rules, Days.of(days.sales, days.sold_out, ledger.phases(ledger.calendar), days.covariates)
+
+
+def reread(record: NewsvendorRecord) -> NewsvendorRecord:
+    """A record of format 1, with its history read again by the calendar."""
+    ledger, rules, days = with_phases(record.ledger, record.filtered.rules, record.filtered.history)
+    return record._replace(ledger=ledger, filtered=FilterState.of(days, rules, 1))
+
+
 def _shared_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    return {name: old[f"_{name}"] for name in ("seed", "flow", "ledger")}
+    """A cycle of 0 marks the ledger for `with_phases`."""
+    return {"seed": old["_seed"], "flow": old["_flow"], "ledger": {**old["_ledger"], "cycle": 0}}
+
+
+def _history_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    def widened(block: dict[str, Any]) -> dict[str, Any]:
+        none = np.empty((*block["sales"].shape, 0))
+        return {**block, "time_out": none, "phase": none, "effect": none}
+
+    return {**old, "blocks": tuple(map(widened, old["blocks"]))}
 
 
 def _rules_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -43,7 +94,9 @@ def _rules_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
 
 def _newsvendor_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     context = old["_context"]
-    kept = {name: context[name] for name in ("history", "tallies", "scales")}
+    kept = {name: context[name] for name in ("tallies", "scales")} | {
+        "history": _history_from_format_1(context["history"])
+    }
     filtered = typed(
         "filter-state", kept, rules=_rules_from_format_1(context["reading"]), values=context["state"]
     )
@@ -55,13 +108,16 @@ def _imputer_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         "imputer",
         _shared_from_format_1(old),
         rules=_rules_from_format_1(old["_reading"]),
-        history=old["_history"],
+        history=_history_from_format_1(old["_history"]),
     )
 
 
 _TYPES: dict[str, type] = {
     "newsvendor": NewsvendorRecord,
     "imputer": ImputerRecord,
+    "sampled": SampledRecord,
+    "planner": PlannerRecord,
+    "sales": Sales,
     "panel": Panel,
     "regressors": Regressors,
     "columns": ColumnRoles,
@@ -71,6 +127,7 @@ _TYPES: dict[str, type] = {
     "rules": SalesRules,
     "bank": Bank,
     "bank-settings": BankSettings,
+    "reading-settings": ReadingSettings,
     "bank-memory": Memory,
     "filter-state": FilterState,
     "demand-flow": DemandFlow,
@@ -78,3 +135,5 @@ _TYPES: dict[str, type] = {
 NEWSVENDOR, IMPUTER = Format(_TYPES, _newsvendor_from_format_1), Format(_TYPES, _imputer_from_format_1)
 PIPELINE = Format({}, lambda old: None)
 """Its steps save themselves."""
+PLANNER = Format(_TYPES, lambda old: None)
+"""Format 1 had no planner."""

@@ -10,7 +10,7 @@ except ImportError as error:
 from sktime_coherent.plotting.blocks import plot_blocks, plot_weights
 from sktime_coherent.plotting.fans import plot_fan, plot_fans
 from sktime_coherent.plotting.levels import plot_calibration, plot_scores
-from sktime_coherent.plotting.orders import plot_regret, plot_stockouts
+from sktime_coherent.plotting.orders import plot_regret, plot_stock, plot_stockouts
 
 __all__ = [
     "plot_blocks",
@@ -19,6 +19,7 @@ __all__ = [
     "plot_fans",
     "plot_regret",
     "plot_scores",
+    "plot_stock",
     "plot_stockouts",
     "plot_weights",
 ]

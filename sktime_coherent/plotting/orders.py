@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 
 from sktime_coherent._core.parameters import check_choice, check_count
 from sktime_coherent._frames.panel import read_panel
-from sktime_coherent.plotting._select import find_node, node_series, node_title
+from sktime_coherent.evaluation.closed_loop import summarise_orders
+from sktime_coherent.plotting._select import find_node, node_rows, node_series, node_title
 from sktime_coherent.plotting._style import (
     FAINT,
     INK,
@@ -60,7 +61,7 @@ def plot_stockouts(
     calendar = read_panel(sold.reindex(sold.index.union(flags.index[flags > 0])), name="sales").calendar
     sold = sold.reindex(calendar[-history:], fill_value=0)
     sold_out, times = (flags.reindex(sold.index) > 0).to_numpy(), drawable(sold.index)
-    width = 0.8 * (times[1:] - times[:-1]).min() if len(times) > 1 else 0.8
+    width = _bar_width(times)
 
     ax = ax or new_axes()[0]
     ax.bar(times[~sold_out], sold[~sold_out], width, color=FAINT, label="sales")
@@ -85,14 +86,67 @@ def plot_stockouts(
     return ax
 
 
+def plot_stock(played: pd.DataFrame, *, node: Any = None, history: int = 56, ax: Axes | None = None) -> Axes:
+    """Draw how a simulation went: the stock, the orders, and the demand that was met, missed and wasted.
+
+    Parameters
+    ----------
+    played : pandas.DataFrame
+        The result of `simulate_orders`.
+    node : key, tuple or dict, optional
+        One series of a panel. By default all are summed.
+    history : int, default=56
+        How many of the last periods to show.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    check_count("history", history)
+    report = summarise_orders(played).iloc[0]
+    columns, title = (
+        played[["demand", "order", "sales", "stock", "waste"]],
+        "All series" * (played.index.nlevels > 1),
+    )
+    if node is None:
+        table = columns.groupby(level=-1).sum()
+    else:
+        keys = find_node(played.index, node, "played")
+        table, title = node_rows(columns, keys, "played"), node_title(keys)
+        report = summarise_orders(node_rows(played, keys, "played")).iloc[0]
+    table = table[-history:]
+    times, short, placed = (
+        drawable(table.index),
+        table["demand"] - table["sales"],
+        table["order"].to_numpy() > 0,
+    )
+
+    ax, width = ax or new_axes()[0], _bar_width(times)
+    ax.bar(times, table["sales"], width, color=FAINT, label="sales")
+    if short.any():
+        ax.bar(times, short, width, table["sales"], color="C3", label="short")
+    if table["waste"].any():
+        ax.bar(times, -table["waste"], width, color="C1", label="waste")
+    ax.plot(times, table["stock"].to_numpy(), color="C0", drawstyle="steps-mid", label="stock left")
+    ax.plot(times[placed], table["order"].to_numpy()[placed], "o", color=INK, markersize=3, label="order")
+    label_times(ax, times)
+    add_title(
+        ax, f"{title}{': ' * bool(title)}cost {report['cost']:,.0f}, fill rate {report['fill_rate']:.1%}"
+    )
+    ax.set_ylabel("units")
+    add_legend(ax)
+    return ax
+
+
 def plot_regret(costs: Mapping[Hashable, pd.Series], *, reference: Hashable, ax: Axes | None = None) -> Axes:
     """Draw how much more each policy has cost than a reference, summed over time.
 
     Parameters
     ----------
     costs : dict of pandas.Series, or pandas.DataFrame
-        For each policy's name, the result of `NewsvendorCost.by_row`. Rows are matched by label, and the
-        series of a panel are averaged.
+        For each policy's name, the column "cost" of `simulate_orders`, or the result of
+        `NewsvendorCost.by_row`. Rows are matched by label, and the series of a panel are averaged.
     reference : str
         The name of the policy to compare with, such as one that knows the law of demand.
     ax : matplotlib.axes.Axes, optional
@@ -115,3 +169,7 @@ def plot_regret(costs: Mapping[Hashable, pd.Series], *, reference: Hashable, ax:
     ax.set_ylabel("cumulative regret per series")
     add_legend(ax)
     return ax
+
+
+def _bar_width(times: pd.Index) -> Any:
+    return 0.8 * (times[1:] - times[:-1]).min() if len(times) > 1 else 0.8

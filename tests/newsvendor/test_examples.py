@@ -21,7 +21,7 @@ def test_orders_on_a_table(run_example, data, tmp_path, capsys):
 
 
 def test_lead_time(run_example):
-    totals = run_example("lead_time.py")["warehouse"].sum()
-    assert (
-        totals["from sales"] < totals["true demand"] < totals["from demand"] < totals["sum of store orders"]
-    )
+    names = run_example("lead_time.py")
+    assert names["plan"]["order"].mod(6).eq(0).all()
+    assert names["plan"]["order"].gt(0).all()
+    assert names["backtest"]["cost"].idxmin() == "planner"

@@ -114,7 +114,12 @@ def test_a_weekday_that_was_closed_is_tried_again(long):
 def test_a_path_agrees_with_every_day_that_was_seen(data, flags, strict):
     model = ICGPSNewsvendor(strict=strict).fit(data.y, X=flags, fh=1)
     paths = complete_paths(
-        model._engine(), model._record.filtered, slice(None), 5, model._record.ledger.seeds(0), None
+        model._engine(),
+        model._record.filtered,
+        slice(None),
+        np.arange(5),
+        model._record.ledger.seeds(0),
+        None,
     )
     completed, sales, sold_out = paths[:, :70].ravel(), data.y["sales"], flags["stockout"]
     assert (completed[sold_out] >= sales[sold_out] + strict).all()

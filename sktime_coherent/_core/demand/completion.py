@@ -1,10 +1,11 @@
 """Completed demand: sales, with each sold-out day drawn from the tail of its law above what it sold."""
 
 import numpy as np
+from scipy import special
 
 from sktime_coherent._core.demand import bank, chronos
-from sktime_coherent._core.demand.bank import Days
-from sktime_coherent._core.demand.covariates import covariate_scales, standardise
+from sktime_coherent._core.demand.covariates import covariate_scales
+from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.demand.forecast import Engine
 from sktime_coherent._core.demand.state import SalesRules
 from sktime_coherent._core.series import units
@@ -16,6 +17,11 @@ TRIM = 0.05
 _OPENING = 56
 """The first periods of a series have no past to go by, so the filters read about this many beforehand."""
 _MEAN_LEVELS = (np.arange(32)[None] + 0.5) / 32
+_TIMED_EDGES = 1 - np.linspace(1, 0, 49) ** 2
+"""Of the levels that stand for a timed stock-out's tail. They crowd far out, where the time can point."""
+_TIMED_LEVELS, _TIMED_WIDTHS = (_TIMED_EDGES[None, 1:] + _TIMED_EDGES[:-1]) / 2, np.log(np.diff(_TIMED_EDGES))
+_FINE = 0.02
+"""Of a day's demand: a customer's share, where sales have no unit."""
 
 
 def complete(
@@ -32,12 +38,14 @@ def complete(
         wanted[:, :first] = False
         some = wanted.any(axis=1)
         if some.any():
-            part = Days(*(field[rows][some] for field in days))
+            part = days.take(rows).take(some)
             own = None if seeds is None else seeds[rows][some]
             demand[some] = _complete(engine, part, wanted[some], rules, own, 1 - trim)
         return demand
 
-    cells = days.sales.shape[1] * (len(_MEAN_LEVELS[0]) // 4 if seeds is None else 2)
+    cells = days.sales.shape[1] * (
+        len(_MEAN_LEVELS[0]) // 4 if seeds is None or days.time_out.shape[2] else 2
+    )
     return engine.fill(np.empty(days.sales.shape), work, cells, "Completing demand")
 
 
@@ -45,7 +53,7 @@ def _complete(
     engine: Engine, days: Days, wanted: Array, rules: SalesRules, seeds: Array | None, top: float
 ) -> Array:
     tallies, scales = units.tally(days.sales, days.sold_out), covariate_scales(days)
-    unit, sp, length = rules.units(tallies), rules.bank.sp, days.sales.shape[1]
+    unit, sp, length = rules.units(tallies), rules.cycle, days.sales.shape[1]
     least = rules.least_demand(days, unit)
     start = first_sale(least)
     series, day = np.nonzero(wanted & on_sale(least))
@@ -53,8 +61,8 @@ def _complete(
     if len(series) == 0:
         return demand
 
-    # Each series is moved left to its first sale, after a copy of its opening that ends with a whole season.
-    opening = -(-_OPENING // sp) * sp
+    # Each series is moved left to its first sale, after a copy of its opening that ends with a whole cycle.
+    opening = max(-(-_OPENING // sp), 2 * (rules.n_days > 1)) * sp
     copied = np.minimum(-(-(length - start) // sp) * sp, opening)[:, None]
     into_copy = np.arange(opening) - (opening - copied)
     offsets = np.concatenate(
@@ -62,21 +70,57 @@ def _complete(
     )
     source = start[:, None] + offsets
     cells = np.arange(len(start))[:, None], np.minimum(source, length - 1)
-    covariates = standardise(days.covariates, scales)
-    padded = Days(np.where(source < length, least[cells], np.nan), days.sold_out[cells], covariates[cells])
-    age = day - start[series]
-    queries = bank.Queries(series, opening + age, np.ones_like(day), covariates[series, day])
-    state = bank.new_state(len(start), rules.bank, covariates.shape[2])
-    features, anchors = bank.run(state, padded, unit, rules.bank, False, queries)
+    padded = days.take(*cells)
+    # What only pads is unknown, and goes on through the cycle.
+    phase = np.where(
+        source < length, padded.phase, (padded.phase[:, opening, None] + np.arange(-opening, length)) % sp
+    )
+    padded = padded._replace(sales=np.where(source < length, padded.sales, np.nan), phase=phase)
+    readings, age = rules.read(padded, unit, scales), day - start[series]
+    at, share = (series, opening + age), rules.in_stock(days)[series, day]
+    shorter = (rules.timed(days, unit).effect.sum(axis=2) - days.effect.sum(axis=2))[series, day]
+    whole_day = readings.offset[at] - shorter
+    queries = bank.Queries(*at, np.ones_like(day), readings.covariates[at], readings.phase[at], whole_day)
+    state = bank.new_state(len(start), rules.bank, scales.shape[2])
+    features, anchors = bank.run(state, readings, unit, rules.bank, queries)
 
     forecast = None
     if engine.backbone == "chronos":  # one call serves a stretch of days, counted from the first sale
         origin = opening + age - age % chronos.PATCH
-        forecast = chronos.at_origins(padded.sales, series, origin, age % chronos.PATCH + 1, engine.device)
-    law, floor = engine.law(features, anchors, unit[series], forecast), least[series, day, None]
+        forecast = chronos.at_origins(
+            rules.least_demand(padded, unit), series, origin, age % chronos.PATCH + 1, engine.device
+        )
+    law, floor = engine.law(features, anchors, unit[series], forecast, rules), least[series, day, None]
+    chances = None
     if seeds is None:
         demand[series, day] = law.tail_quantile(top * _MEAN_LEVELS, floor).mean(axis=1).clip(min=floor[:, 0])
     else:
-        chances = np.stack([np.random.default_rng(seed).random(length) for seed in seeds.tolist()])
-        demand[series, day] = law.tail_quantile(top * chances[series, age, None], floor)[:, 0]
+        chances = np.stack([np.random.default_rng(seed).random(length) for seed in seeds.tolist()])[
+            series, age, None
+        ]
+        demand[series, day] = law.tail_quantile(top * chances, floor)[:, 0]
+    if len(timed := np.flatnonzero(~np.isnan(share))):
+        at, values = (series[timed], day[timed]), law.take(timed).tail_quantile(_TIMED_LEVELS, floor[timed])
+        sold, in_stock, piece = (part[:, None] for part in (days.sales[at], share[timed], unit[at[0]]))
+        weights = _timed_weights(values, sold, in_stock, piece, rules.settings.traffic)
+        if chances is None:
+            demand[at] = (weights * values).sum(axis=1).clip(min=floor[timed, 0])
+        else:
+            demand[at] = values[
+                np.arange(len(timed)), (weights.cumsum(axis=1)[:, :-1] < chances[timed]).sum(axis=1)
+            ]
     return demand
+
+
+def _timed_weights(demand: Array, sales: Array, share: Array, unit: Array, traffic: float) -> Array:
+    """The chances of (days, k) values of `demand` from the tail, given the `sales` in a `share` of the time.
+
+    If customers come evenly, those of the rest of the period are negative binomial in number. Since they do
+    not, that law is widened about its mode by a relative error of `traffic`.
+    """
+    piece = np.where(unit > 0, unit, _FINE * demand.mean(axis=1, keepdims=True) + 1e-300)
+    lost, sold = (demand - sales) / piece, sales / piece
+    blur = 1 + sold * traffic**2
+    log_chance = special.gammaln(lost + sold / blur + 1) - special.gammaln(lost + 1)
+    log_chance -= lost * np.log1p(share / (1 - share) / blur)
+    return np.asarray(special.softmax(log_chance + _TIMED_WIDTHS, axis=1))

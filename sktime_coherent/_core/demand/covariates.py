@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sktime_coherent._core.demand.bank import Days
+from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.series.availability import on_sale
 from sktime_coherent._core.typing import Array
 

@@ -28,6 +28,10 @@ class Episodes:
     units : array of shape (episodes,), optional
         The step between possible values: 1 for counts, 0 for none. By default it is read off the sales.
     covariates : array of shape (episodes, periods, covariates), optional
+    n_days : int
+        For parts of a day, the days of the week; else 0.
+    phase : array of shape (periods,), optional
+        Each period's place among the season, or the week. By default they follow each other from 0.
     """
 
     sales: Array
@@ -36,6 +40,8 @@ class Episodes:
     sp: int = 1
     units: Array | None = None
     covariates: Array | None = None
+    n_days: int = 0
+    phase: Array | None = None
 
     def __post_init__(self) -> None:
         shape = np.shape(self.sales)
@@ -43,7 +49,13 @@ class Episodes:
             raise ValueError(
                 "sales must be an (episodes, periods) array without negative or infinite values."
             )
-        wanted = {"sold_out": shape, "demand": shape, "units": shape[:1], "covariates": shape}
+        wanted = {
+            "sold_out": shape,
+            "demand": shape,
+            "units": shape[:1],
+            "covariates": shape,
+            "phase": shape[1:],
+        }
         for name, expected in wanted.items():
             value = getattr(self, name)
             if value is not None and np.shape(value)[: -1 if name == "covariates" else None] != expected:
@@ -57,7 +69,8 @@ def simulate_episodes(rng: np.random.Generator, n_episodes: int = 128, cycles: f
 
     Demand comes from six families at scales from 0.05 to 500, as counts or fractions. Some of it is
     independent from day to day. The rest has weekdays, drift, jumps, cycles, promotions, spikes, closed
-    days and spells without demand. `stock_shelves` censors it.
+    days and spells without demand. Some are slow movers that fade, and some stop selling for good.
+    `stock_shelves` censors it.
 
     Parameters
     ----------
@@ -71,23 +84,27 @@ def simulate_episodes(rng: np.random.Generator, n_episodes: int = 128, cycles: f
     Episodes
     """
     n_days = int(rng.choice([24, 80, 200, 400, 1000], p=[0.25, 0.3, 0.25, 0.17, 0.03]))
-    sp = int(rng.choice([7, 1, 12], p=[0.86, 0.1, 0.04]))
-    dice = _Dice(rng, n_episodes, n_days)
-    lively = dice.chance(0.58)
-    pattern = _season(dice, sp) * (lively & dice.chance(0.85))
+    sp = int(rng.choice([7, 1, 12, 52], p=[0.76, 0.07, 0.13, 0.04]))
+    n_days = min(n_days, {12: 80, 52: 200}.get(sp, n_days))
+    dice = _Dice(rng, n_episodes, n_days, sp)
+    slow = dice.chance(0.4 if sp > 7 else 0.08)
+    lively = dice.chance(0.58) | ((sp > 7) & dice.chance(0.8))
+    pattern = _season(dice, sp) * (lively & dice.chance(0.85 if sp == 7 else 0.4))
     covariates = None
     if rng.random() < 0.15:
         covariates = (rng.random(dice.shape) < dice.between(0.03, 0.4))[..., None].astype(np.float32)
         pattern = pattern + covariates[..., 0] * dice.normal(0.4, 0.4) * dice.chance(0.7)
     usual = dice.between(2, 500)
-    usual = np.where(dice.chance(0.15), dice.between(0.05, 3), usual)
+    usual = np.where(slow | dice.chance(0.08), dice.between(0.05, 3), usual)
     relative = np.exp(np.clip(pattern + _movement(dice, cycles) * (lively & dice.chance(0.9)), -5, 5))
 
     cv = np.where(lively, dice.between(0.1, 0.9), dice.between(0.15, 1.5))
     cv = np.where(dice.chance(0.03), dice.between(0.01, 0.15), cv)
+    cv = np.where(slow & dice.chance(0.5), dice.between(0.5, 2.5), cv)
     swings = _season(dice, sp) * 0.4 * dice.chance(0.5) + _wander(dice, 0.97) * 0.25 * dice.chance(0.4)
     cv = np.clip(cv * np.exp(lively * swings) * relative ** -(0.5 * rng.random((n_episodes, 1))), 0.005, 2.5)
     family = rng.choice(len(FAMILIES), n_episodes, p=_FAMILY_SHARES)
+    family[slow[:, 0]] = FAMILIES.index("negative binomial")
     demand = np.empty(dice.shape)
     for number, name in enumerate(FAMILIES):
         rows = family == number
@@ -127,9 +144,10 @@ def stock_shelves(rng: np.random.Generator, demand: Array, guess: Array, units: 
 
 
 class _Dice:
-    """Random columns with one value for each episode."""
+    """Random columns with one value for each episode. A period moves demand `pace` times as far as a day."""
 
-    def __init__(self, rng: np.random.Generator, n_episodes: int, n_days: int) -> None:
+    def __init__(self, rng: np.random.Generator, n_episodes: int, n_days: int, sp: int = 1) -> None:
+        self.sp, self.pace = sp, {12: 12, 52: 4}.get(sp, 1)
         self.rng, self.shape, self.days = rng, (n_episodes, n_days), np.arange(n_days)
 
     def chance(self, share: float) -> Array:
@@ -159,7 +177,7 @@ def _season(dice: _Dice, sp: int) -> Array:
     """Log seasonal effects: mostly moderate, some with one day far from the others."""
     effects = dice.rng.normal(size=(dice.shape[0], sp))
     effects += np.roll(effects, 1, axis=1) * dice.chance(0.5)
-    effects *= dice.between(0.06, 0.45)
+    effects *= dice.between(0.06, 0.45) * (0.4 if sp > 12 else 1)
     effects += (dice.rng.random(effects.shape) < 0.04) * dice.normal(-0.3, 1.0)
     return (effects - effects.mean(axis=1, keepdims=True))[:, dice.days % sp]
 
@@ -167,17 +185,25 @@ def _season(dice: _Dice, sp: int) -> Array:
 def _movement(dice: _Dice, cycles: float) -> Array:
     """The log level over time."""
     rng, days = dice.rng, dice.days
-    path = _wander(dice, 0.995) * dice.between(0.05, 0.8) * dice.chance(0.7)
+    path = _wander(dice, 0.995**dice.pace) * dice.between(0.05, 0.8) * dice.chance(0.7)
     path += _wander(dice, 0.95) * dice.between(0.04, 0.35) * dice.chance(0.5)
     path += _wander(dice, 0.6) * dice.between(0.04, 0.3) * dice.chance(0.5)
-    jumps = dice.events(dice.between(0.002, 0.02) * dice.chance(0.35)) * dice.between(0.15, 1.2)
+    jumps = dice.events(dice.between(0.002, 0.02) * dice.pace**0.5 * dice.chance(0.35)) * dice.between(
+        0.15, 1.2
+    )
     path += np.cumsum(jumps * rng.standard_normal(dice.shape), axis=1)
-    path += np.tanh(days * dice.normal(0, 0.004)) * 2 * dice.chance(0.15)
-    for period, share in ((365, 0.4), (np.rint(dice.between(3, 45)), cycles)):
+    path += np.tanh(days * dice.pace * dice.normal(0, 0.004)) * 2 * dice.chance(0.15)
+    path -= (
+        np.maximum(days - rng.uniform(-0.5, 1, (len(path), 1)) * len(days), 0)
+        * dice.pace
+        * dice.between(0.002, 0.02)
+        * dice.chance(0.03 * dice.pace)
+    )
+    for period, share in ((365 if dice.pace == 1 else dice.sp, 0.4), (np.rint(dice.between(3, 45)), cycles)):
         angle = 2 * np.pi * (days / period + rng.random((dice.shape[0], 1)))
         path += np.sin(angle) * dice.between(0.08, 0.7) * dice.chance(share)
     weekend = (days + rng.integers(7, size=(dice.shape[0], 1))) % 7 < rng.integers(1, 3, (dice.shape[0], 1))
-    path += weekend * _wander(dice, 0.99) * dice.between(0.05, 0.5) * dice.chance(0.35)
+    path += weekend * _wander(dice, 0.99) * dice.between(0.05, 0.5) * dice.chance(0.35 * (dice.pace == 1))
     return path - path[:, :1] * dice.chance(0.8)
 
 
@@ -188,9 +214,12 @@ def _upsets(dice: _Dice, lively: Array, sp: int) -> Array:
     closed = dice.events(dice.between(0.003, 0.04) * (lively & dice.chance(0.4)))
     closed |= dice.events(dice.rng.uniform(0.05, 0.9, lively.shape) * dice.chance(0.07))
     weekday = dice.days % sp == dice.rng.integers(sp, size=lively.shape)
-    closed |= weekday & lively & dice.chance(0.1 * (sp > 1)) & ~dice.events(0.05 * dice.chance(0.5))
-    closed |= (_wander(dice, 0.99) > dice.normal(1.3, 0.4)) & lively & dice.chance(0.08)
-    return factor * ~closed
+    closed |= weekday & lively & dice.chance(0.1 * (sp == 7)) & ~dice.events(0.05 * dice.chance(0.5))
+    closed |= (_wander(dice, 0.99) > dice.normal(1.3, 0.4)) & lively & dice.chance(0.06)
+    stopped = (
+        np.cumsum(dice.events(dice.between(0.2, 2) / len(dice.days) * lively * dice.chance(0.05)), axis=1) > 0
+    )
+    return factor * ~closed * ~stopped
 
 
 def _draw(rng: np.random.Generator, family: str, mean: Array, cv: Array) -> Array:

@@ -82,6 +82,17 @@ def project(state: Array, at: int, size: int, design: Array, gain: Array) -> tup
 
 
 @inlined
+def lift(state: Array, at: int, size: int, design: Array, n_plain: int, by: float) -> None:
+    """Raise one day of the season `by` so much, and no other. The terms must tell all its days apart."""
+    sp, length = size - n_plain + 1, 0.0
+    for i in range(n_plain, size):
+        length += design[i] ** 2
+    state[at + LEVEL] += by / sp
+    for i in range(n_plain, size):
+        state[at + i] += by * (1 - 1 / sp) * design[i] / length
+
+
+@inlined
 def log_noise(state: Array, at: int, power: float, mean: float) -> float:
     """The log of the relative noise, which is lower on days above the usual level, as it is for counts."""
     return state[at + NOISE] - 0.7 * min(power, 0.5) * min(max(mean - state[at + LEVEL], -2.0), 2.0)
@@ -97,11 +108,13 @@ def observe(
     design: Array,
     low: float,
     high: float,
+    offset: float,
     streak: float,
     work: Array,
 ) -> tuple[float, float, float, float]:
     """Take in that log demand lies between `low` and `high`, of which one may be infinite.
 
+    Both are less a known `offset`, which bears on the noise alone.
     `streak` is the chance that the day before was an outlier: two in a row loosen the level.
 
     Returns
@@ -115,7 +128,7 @@ def observe(
     noise_sd = math.sqrt(max(state[matrix], 1e-8))
     slope = work[NOISE] / noise_sd
     rest = max(variance - slope * slope, 0.01 * variance)
-    noise = math.exp(2.0 * log_noise(state, at, power, mean))
+    noise = math.exp(2.0 * log_noise(state, at, power, mean + offset))
     stretch = math.exp(2.0 * _ROOT_3 * noise_sd)
     lower, upper = _box_cox(low - mean, power), _box_cox(high - mean, power)
     narrow = (upper - lower) ** 2 < 0.04 * (rest + noise)

@@ -37,10 +37,12 @@ class Law(NamedTuple):
     stretch: Tensor
     zero_logit: Tensor
     spline: Tensor
+    bend: Tensor | None = None
+    """Two columns: a knee, and the power that demand over it is raised to. Training has none."""
 
     def take(self, rows: Array) -> "Law":
         """The laws of some of the days."""
-        return Law(*(field[torch.as_tensor(rows)] for field in self))
+        return Law(*(field[torch.as_tensor(rows)] for field in self if field is not None))
 
     def log_likelihood(self, sales: Tensor, sold_out: Tensor) -> Tensor:
         """Log density or mass of seen demand, and log P(demand >= sales) where sold out.
@@ -59,6 +61,19 @@ class Law(NamedTuple):
         positive = some + torch.where(sold_out, above[:, :1], torch.where(dense, density, mass))
         nothing = torch.logaddexp(functional.logsigmoid(self.zero_logit), some + below[:, 1:])
         return torch.where(sales > 0, positive, nothing * ~sold_out)
+
+    def bent(self, knee: Array, power: Array) -> "Law":
+        """With the demand above each day's `knee` raised to a `power`, in units of the knee."""
+        return (
+            self._replace(bend=torch.stack([torch.as_tensor(knee), torch.as_tensor(power)], dim=1))
+            if (power < 1).any()
+            else self
+        )
+
+    def dormant(self, chance: Array) -> "Law":
+        """With at most this `chance` of any demand on each day."""
+        odds = -torch.logit(torch.as_tensor(chance.clip(max=1))[:, None])
+        return self._replace(zero_logit=torch.maximum(self.zero_logit, odds))
 
     def cdf(self, values: Array) -> Array:
         """P(demand <= values), for (days, k) `values`."""
@@ -80,19 +95,34 @@ class Law(NamedTuple):
         log_above = torch.log1p(-torch.tensor(levels, dtype=torch.float64).clamp(max=1 - 1e-9))
         return torch.maximum(self._from_survival(log_tail + log_above), floor).numpy()
 
+    def nodes(self, logits: Array) -> tuple[Array, Array]:
+        """Quantiles before rounding, at these `logits` among days with demand; and their levels' logits."""
+        base = torch.as_tensor(logits)[None]
+        odds = torch.logaddexp(base, self.zero_logit + functional.softplus(base))
+        return self._from_base(base.expand(len(odds), -1)).numpy(), odds.numpy()
+
+    def _bent(self, values: Tensor, inverse: bool = False) -> Tensor:
+        if self.bend is None:
+            return values
+        knee, power = self.bend[:, :1], 1 / self.bend[:, 1:] if inverse else self.bend[:, 1:]
+        return torch.where((values > knee) & (power != 1), knee * (values / knee) ** power, values)
+
     def _to_base(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The logistic variable at `values`, and the log of its slope in values over the scale."""
-        ratio = (values / self.scale.clamp(min=1e-30)).clamp(min=0)
+        ratio = (self._bent(values, inverse=True) / self.scale.clamp(min=1e-30)).clamp(min=0)
         inner = ((ratio**_POWER - 1) / _POWER - self.shift) / self.stretch
         base, log_slope = self._spline(inner, inverse=False)
         return base, log_slope - self.stretch.log() + (_POWER - 1) * ratio.clamp(min=1e-30).log()
 
+    def _from_base(self, base: Tensor) -> Tensor:
+        """Demand at values of the logistic variable, before rounding."""
+        root = (1 + _POWER * (self.shift + self.stretch * self._spline(base, inverse=True)[0])).clamp(min=0)
+        return self._bent(self.scale * root.square().square())
+
     def _from_survival(self, log_above: Tensor) -> Tensor:
         """Demand where the flow's survival function has this log. From 0 on, there is no demand."""
         inside = log_above.clamp(max=-1e-15)
-        inner = self._spline(torch.log(-torch.expm1(inside)) - inside, inverse=True)[0]
-        root = (1 + _POWER * (self.shift + self.stretch * inner)).clamp(min=0)
-        values = self.scale * root ** (1 / _POWER) * (log_above < 0)
+        values = self._from_base(torch.log(-torch.expm1(inside)) - inside) * (log_above < 0)
         count = torch.round(values / self.unit)
         whole = torch.where(self.unit < 1, count / (1 / self.unit), count * self.unit)  # 3 * 0.1 is not 0.3
         return torch.where(self.unit > 0, whole, values)

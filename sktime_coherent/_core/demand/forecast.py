@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sktime_coherent._core.demand import bank, chronos
 from sktime_coherent._core.demand.covariates import standardise
-from sktime_coherent._core.demand.state import FilterState, chunks
+from sktime_coherent._core.demand.state import FilterState, SalesRules, chunks
+from sktime_coherent._core.draws.joint import LOGITS, joint_draws
 from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.parallel import run_tasks
@@ -31,11 +32,33 @@ class Engine:
     device: str
     workers: int
 
-    def law(self, features: Array, anchors: Array, unit: Array, forecast: Array | None) -> "Law":
-        """The law of each row of `features`. `forecast` has Chronos-2's quantiles of the same rows."""
+    def law(
+        self,
+        features: Array,
+        anchors: Array,
+        unit: Array,
+        forecast: Array | None,
+        rules: SalesRules,
+        step: Array | int = 1,
+    ) -> "Law":
+        """The law of each row of `features`. `forecast` has Chronos-2's quantiles of the same rows.
+
+        Two guards hold whatever the head: demand far above any sale is tempered while it is hardly ever
+        seen, and a series that has fallen silent is unlikely to sell `step` periods on.
+        """
         if forecast is not None:
             features = chronos.with_quantiles(features, anchors, forecast.reshape(len(features), -1))
-        return self.head(features, anchors, unit)
+        knee, least, rise = rules.settings.bend
+        power = np.where(anchors[:, bank.SCALE] > 0, np.minimum(least + rise * anchors[:, bank.SEEN], 1), 1)
+        law, silence = (
+            self.head(features, anchors, unit).bent(knee * anchors[:, bank.KNEE], power),
+            anchors[:, bank.SILENCE],
+        )
+        return (
+            law.dormant((1 + (step - 1) / rules.settings.revival) / silence.clip(min=1) ** 2)
+            if silence.max() > 1
+            else law
+        )
 
     def backbone_forecast(self, filtered: FilterState, horizon: int) -> Array | None:
         """(series, horizon, levels) quantiles from one call of Chronos-2, if the model reads them."""
@@ -59,20 +82,32 @@ class Engine:
         return result
 
 
-def step_features(
-    state: Array, unit: Array, filters: bank.Bank, steps: Array, covariates: Array
-) -> tuple[Array, Array]:
-    """Features and anchors of every series at every step, given (series, steps, covariates) standardised."""
-    series = np.repeat(np.arange(len(state)), len(steps))
-    flat = covariates.reshape(len(series), covariates.shape[2])
-    queries = bank.Queries(series, np.zeros_like(series), np.tile(steps, len(state)), flat)
-    return bank.run(np.require(state, requirements="W"), None, unit, filters, False, queries)
+class Ahead(NamedTuple):
+    """What is known of some coming periods."""
+
+    steps: Array
+    phase: Array
+    """(steps,)."""
+    covariates: Array
+    """(series, steps, covariates), standardised."""
+    offset: Array
+    """(series, steps)."""
+
+
+def step_features(state: Array, unit: Array, filters: bank.Bank, ahead: Ahead) -> tuple[Array, Array]:
+    """Features and anchors of every series at every step."""
+    series = np.repeat(np.arange(len(state)), len(ahead.steps))
+    steps, phase = np.tile(ahead.steps, len(state)), np.tile(ahead.phase, len(state))
+    flat = ahead.covariates.reshape(len(series), ahead.covariates.shape[2])
+    queries = bank.Queries(series, np.zeros_like(series), steps, flat, phase, ahead.offset.ravel())
+    return bank.run(np.require(state, requirements="W"), None, unit, filters, queries)
 
 
 class DemandForecast:
-    """Demand at some `steps` after a filter state, given raw (series, steps, covariates) `covariates`.
+    """Demand at some `steps` after a filter state.
 
-    Those and the (series, 2) `seeds` are functions, since not every use needs them.
+    `phases` gives those of so many steps from 1. `known` gives the (series, steps, covariates) raw covariates
+    and the (series, steps, 1 or 0) known effects, and `seeds` a (series, 2) array. Not every use needs them.
     """
 
     def __init__(
@@ -80,16 +115,17 @@ class DemandForecast:
         engine: Engine,
         filtered: FilterState,
         steps: Array,
-        covariates: Callable[[], Array],
+        phases: Callable[[int], Array],
+        known: Callable[[], tuple[Array, Array]],
         seeds: Callable[[], Array],
     ) -> None:
         self.engine, self.filtered, self.steps, self.units = engine, filtered, steps, filtered.units
-        self._covariates, self.seeds = covariates, seeds
+        self.phases, self._read_known, self.seeds = phases, known, seeds
+        self.phase = phases(int(steps[-1]))
 
     @cached_property
-    def covariates(self) -> Array:
-        """(series, steps, covariates)."""
-        return self._covariates()
+    def _known(self) -> tuple[Array, Array]:
+        return self._read_known()
 
     @cached_property
     def _backbone(self) -> Array | None:
@@ -99,10 +135,21 @@ class DemandForecast:
         """(series, steps, k) exact quantiles, for (series, k) `levels`."""
 
         def work(rows: slice) -> Array:
-            values = self._law(rows).quantile(np.repeat(levels[rows], len(self.steps), axis=0))
+            values = self._law(rows)[0].quantile(np.repeat(levels[rows], len(self.steps), axis=0))
             return values.reshape(-1, len(self.steps), levels.shape[1])
 
         return self._fill(work, (len(self.steps), levels.shape[1]), levels.shape[1])
+
+    def mean_cdf(self, low: Array, high: Array) -> Array:
+        """(series, steps) means of the distribution function between two demands each."""
+
+        def work(rows: slice) -> Array:
+            between = np.linspace(low[rows].ravel(), high[rows].ravel(), 2 * _COST_OF_A_LAW + 1, axis=1)[
+                :, 1::2
+            ]
+            return self._law(rows)[0].cdf(between.copy()).mean(axis=1).reshape(-1, len(self.steps), 1)
+
+        return self._fill(work, (len(self.steps), 1), _COST_OF_A_LAW)[..., 0]
 
     def summarise(self, summary: Summary, n_samples: int, over: PathMap | None = None) -> Array:
         """(series, steps or the cells of `over`, summary.width) from joint draws.
@@ -110,50 +157,44 @@ class DemandForecast:
         A day's draws are its quantiles at evenly spaced levels. They are ordered by a Gaussian copula in
         which days share the uncertainty of the level, so that their sums are draws of lead-time demand.
         """
-        levels, seeds = (np.arange(n_samples)[None] + 0.5) / n_samples, self.seeds()
+        state, every = self.filtered.values, np.arange(1, self.steps[-1] + 1)
+        seeds = np.column_stack([self.seeds(), state[:, bank.CLOCK].astype(np.uint64)])
 
         def work(rows: slice) -> Array:
-            ascending = self._law(rows).quantile(levels).reshape(-1, len(self.steps), n_samples)
-            draws = np.empty_like(ascending)
-            np.put_along_axis(draws, self._scores(rows, n_samples, seeds).argsort(), ascending, axis=-1)
+            (law, anchors), unit = self._law(rows), self.units[rows]
+            if len(every) > len(self.steps) or self._known[0].shape[2]:
+                usual = np.zeros((len(unit), len(every), self._known[0].shape[2]))
+                ahead = Ahead(every, self.phase, usual, self.filtered.next_offsets(rows)[:, self.phase])
+                anchors = step_features(state[rows], unit, self.filtered.rules.bank, ahead)[1]
+            shared, spread = (
+                anchors[:, column].reshape(len(unit), -1) for column in (bank.SHARED, bank.SPREAD)
+            )
+            values, logits = (part.reshape(len(unit), len(self.steps), -1) for part in law.nodes(LOGITS))
+            draws = joint_draws(
+                values, logits, unit, shared, shared * spread**2, self.steps, seeds[rows], n_samples
+            )
             return summary.reduce(draws if over is None else over(np.arange(rows.start, rows.stop), draws))
 
         return self._fill(
-            work, (len(self.steps) if over is None else over.shape(n_samples)[0], summary.width), n_samples
+            work,
+            (len(self.steps) if over is None else over.shape(n_samples)[0], summary.width),
+            n_samples // 16,
         )
 
     def _fill(self, work: Callable[[slice], Array], shape: tuple[int, int], n_values: int) -> Array:
-        _ = self._backbone, self.covariates  # before the threads start
+        _ = self._backbone, self._known  # before the threads start
         result = np.empty((len(self.units), *shape))
         return self.engine.fill(
             result, work, int(self.steps[-1]) * (n_values + _COST_OF_A_LAW), "Forecasting"
         )
 
-    def _law(self, rows: slice) -> "Law":
-        filtered, unit = self.filtered, self.units[rows]
-        covariates = standardise(self.covariates[rows], filtered.scales[rows])
-        features, anchors = step_features(
-            filtered.values[rows], unit, filtered.rules.bank, self.steps, covariates
-        )
+    def _law(self, rows: slice) -> tuple["Law", Array]:
+        """The law of these series at each step, and its anchors."""
+        filtered, unit, phase = self.filtered, self.units[rows], self.phase[self.steps - 1]
+        covariates, effect = (part[rows] for part in self._known)
+        offset = filtered.next_offsets(rows)[:, phase] + effect.sum(axis=2)
+        ahead = Ahead(self.steps, phase, standardise(covariates, filtered.scales[rows]), offset)
+        features, anchors = step_features(filtered.values[rows], unit, filtered.rules.bank, ahead)
         forecast = None if self._backbone is None else self._backbone[rows, self.steps - 1]
-        return self.engine.law(features, anchors, np.repeat(unit, len(self.steps)), forecast)
-
-    def _scores(self, rows: slice, n_samples: int, seeds: Array) -> Array:
-        """Normal scores: a random walk for the level, plus each day's own noise."""
-        state, every = self.filtered.values[rows], np.arange(1, self.steps[-1] + 1)
-        usual = np.zeros((len(state), len(every), self.covariates.shape[2]))
-        anchors = step_features(state, self.units[rows], self.filtered.rules.bank, every, usual)[1]
-        anchors = anchors.reshape(len(state), len(every), 1, -1)
-        shared = anchors[..., bank.SHARED]
-        variance = np.maximum.accumulate(shared * anchors[..., bank.SPREAD] ** 2, axis=1) + 1e-12
-        noise = np.stack(
-            [rng.standard_normal((len(every), 2, n_samples)) for rng in streams(seeds[rows], state)]
-        )
-        walk = np.cumsum(np.sqrt(np.diff(variance, axis=1, prepend=0)) * noise[:, :, 0], axis=1)
-        return (np.sqrt(shared / variance) * walk + np.sqrt(1 - shared) * noise[:, :, 1])[:, self.steps - 1]
-
-
-def streams(seeds: Array, state: Array) -> list[np.random.Generator]:
-    """A generator for each series, which is another one on each day of its life."""
-    clocks = state[:, bank.CLOCK].astype(int).tolist()
-    return [np.random.default_rng([*seed, clock]) for seed, clock in zip(seeds.tolist(), clocks, strict=True)]
+        step, unit = np.tile(self.steps, len(unit)), np.repeat(unit, len(self.steps))
+        return self.engine.law(features, anchors, unit, forecast, filtered.rules, step), anchors

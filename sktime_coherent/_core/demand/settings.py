@@ -62,3 +62,27 @@ FORMAT_1 = BankSettings(
     memory=Memory((1.0, 0.3, 0.1, 0.025, 0.003), (0.5, 0.1), 0.998, 0.95, -30.0, 0.05, 0.005, 3.5),
 )
 """Those of demand models of format 1, which did not store them. They must never change."""
+
+
+class ReadingSettings(NamedTuple):
+    """How a history is put to the filters, whatever the head. Chosen on simulated shops."""
+
+    cycles: int = 8
+    """That the sharp part of a season is taken from. Opening hours change, so older ones would mislead."""
+    fading: float = 0.8
+    """The weight of a cycle beside the one after it."""
+    significant: float = 6.0
+    """The squared t-value from which a factor counts. A week has 168 hours, so many reach 4 by chance."""
+    opening: int = 3
+    """The first cycles of a series, by whose end its pattern is known."""
+    least_time: float = 0.15
+    """Sales in less of the selling time say little of the rest, and count as a plain stock-out."""
+    traffic: float = 0.4
+    """The relative error of the sales lost in the hours without stock, since customers do not come evenly."""
+    bend: tuple[float, float, float] = (1.5, 0.25, 4.0)
+    """Demand above this multiple of the highest sale is raised to a power: the second number, plus the third
+    times the share of recent periods whose demand was seen, up to 1. So a line that always sells out about
+    doubles in a step."""
+    revival: float = 5.0
+    """A series that has gone without a sale for k times its longest earlier gap sells again with a chance of
+    at most 1 / k squared, and that much more with each of so many periods."""

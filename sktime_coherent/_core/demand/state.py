@@ -3,14 +3,16 @@
 Nothing here is changed in place, and a new period costs the same however long the history is.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from sktime_coherent._core.demand import bank
-from sktime_coherent._core.demand.bank import Bank, Days
+from sktime_coherent._core.demand import bank, profile
+from sktime_coherent._core.demand.bank import Bank, Readings
 from sktime_coherent._core.demand.covariates import covariate_scales, outgrown, standardise
+from sktime_coherent._core.demand.days import Days
+from sktime_coherent._core.demand.settings import ReadingSettings
 from sktime_coherent._core.parallel import run_tasks
 from sktime_coherent._core.series import units
 from sktime_coherent._core.typing import Array
@@ -41,7 +43,7 @@ class SalesHistory:
         wanted = len(self) if last is None else last
         for block in reversed(self.blocks):
             length = block.sales.shape[1]
-            parts.append(Days(*(field[series, max(length - wanted, 0) :] for field in block)))
+            parts.append(block.take(series, slice(max(length - wanted, 0), None)))
             wanted -= length
             if wanted <= 0:
                 break
@@ -57,14 +59,61 @@ class SalesRules:
     """Whether sold out means demand > sales, and not demand >= sales."""
     unit: float | None
     """The step between possible values of demand; 0 for none; None to read it off each series."""
+    n_days: int = 0
+    """If the season has a sharp `profile`, the seasons in its cycle: for parts of a day, a week's days."""
+    settings: ReadingSettings = field(default_factory=ReadingSettings)
+
+    @property
+    def cycle(self) -> int:
+        """The periods after which all seasons repeat."""
+        return self.bank.sp * max(self.n_days, 1)
+
+    @property
+    def reach(self) -> int:
+        """The periods before it that an offset depends on."""
+        return (self.settings.cycles * self.cycle + 2 * self.bank.sp) * (self.n_days > 0)
 
     def units(self, tallies: Array) -> Array:
-        """The unit of each series."""
-        return units.read_units(tallies) if self.unit is None else np.full(len(tallies), self.unit, float)
+        """The unit of each series: the one given, unless its sales are no multiples of that."""
+        if self.unit == 0:
+            return np.zeros(len(tallies))
+        found = units.read_units(tallies)
+        count = found / (self.unit or np.inf)
+        return np.where((np.abs(count - np.rint(count)) < 1e-6) & (count > 0.5), self.unit or 0, found)
 
     def least_demand(self, days: Days, unit: Array) -> Array:
         """(series, periods): demand where it was seen, and the least that it can have been elsewhere."""
         return days.sales + self.strict * days.sold_out * unit[:, None]
+
+    def in_stock(self, days: Days) -> Array:
+        """(series, periods) shares of the selling time, where a stock-out was timed; NaN elsewhere."""
+        share = 1 - days.time_out.sum(axis=2, dtype=float)
+        return np.where(days.sold_out & (share < 1) & (share >= self.settings.least_time), share, np.nan)
+
+    def timed(self, days: Days, unit: Array) -> Days:
+        """`days`, in which the demand of a timed stock-out counts as seen.
+
+        A few sales are those of a shorter period, and as noisy. Many are scaled up to the whole period.
+        """
+        if not days.time_out.shape[2]:
+            return days
+        share, step = self.in_stock(days), unit[:, None] + 1e-300
+        few = step / (step + self.settings.traffic**2 * np.nan_to_num(days.sales, nan=0.0).astype(float))
+        # The time ends with a sale, which overstates the rate. So it runs on for half a gap between sales.
+        shorter = np.nan_to_num(np.log(np.minimum(share * (1 + 0.5 * step / np.fmax(days.sales, step)), 1)))
+        sales, effect = days.sales * np.exp((few - 1) * shorter), days.effect.sum(axis=2) + few * shorter
+        return days._replace(sales=sales, sold_out=days.sold_out & np.isnan(share), effect=effect[..., None])
+
+    def read(self, days: Days, unit: Array, scales: Array, first: int = 0) -> Readings:
+        """The periods from `first` on, as the filters take them. It needs the `reach` before them too."""
+        days = self.timed(days, unit)
+        new = days.take(periods=slice(first, None))
+        offset, least = new.effect.sum(axis=2, dtype=float), self.least_demand(new, unit)
+        if self.n_days:
+            offset += profile.past_offsets(days, first, self.bank.sp, self.n_days, self.settings)
+        return Readings(
+            new.sales, least, new.sold_out, standardise(new.covariates, scales), new.phase, offset
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,36 +132,48 @@ class FilterState:
         """Read a whole history."""
         tallies, scales = units.tally(days.sales, days.sold_out), covariate_scales(days)
         values = bank.new_state(len(tallies), rules.bank, scales.shape[2])
-        return cls(SalesHistory((days,)), rules, tallies, scales, values).taking_in(days, workers)
+        return cls(SalesHistory((days,)), rules, tallies, scales, values).taking_in(
+            days.sales.shape[1], workers
+        )
 
     @property
     def units(self) -> Array:
         """The unit of each series."""
         return self.rules.units(self.tallies)
 
+    def next_offsets(self, rows: slice) -> Array:
+        """(series, phases) offsets of the coming periods, without their known effects."""
+        rules = self.rules
+        if not rules.n_days:
+            return np.zeros((len(self.tallies[rows]), rules.cycle))
+        days = rules.timed(self.history.read(rows, rules.reach), rules.units(self.tallies[rows]))
+        return profile.next_offsets(days, rules.bank.sp, rules.n_days, rules.settings)
+
     def appended(self, days: Days, workers: int) -> Self:
         """The state after further periods. A series whose units turn out otherwise is read again."""
         tallies = units.tally(days.sales, days.sold_out, self.tallies)
         state = replace(self, history=self.history.appended(days), tallies=tallies, values=self.values.copy())
-        state = state.taking_in(days, workers)
+        state = state.taking_in(days.sales.shape[1], workers)
         rescaled = outgrown(self.scales, days.covariates) & units.has_sold(tallies)
-        return state.reread((state.units != self.units) | rescaled, workers)
+        opening = self.rules.settings.opening * self.rules.bank.sp * self.rules.n_days
+        is_young = (self.values[:, bank.CLOCK] < opening) & units.has_sold(tallies)
+        return state.reread((state.units != self.units) | rescaled | is_young, workers)
 
     def corrected(self, days: Days, source: Array, workers: int) -> Self:
         """The state of another past. `source` is each series' row here, or -1 if its days differ."""
         rows = {name: getattr(self, name)[source] for name in ("tallies", "scales", "values")}
         return replace(self, history=SalesHistory((days,)), **rows).reread(source < 0, workers)
 
-    def taking_in(self, days: Days, workers: int) -> Self:
-        """Run the filters over `days`, in place. Their values must not be shared yet."""
+    def taking_in(self, n_periods: int, workers: int) -> Self:
+        """Run the filters over the last periods, in place. Their values must not be shared yet."""
         unit, rules = self.units, self.rules
 
         def take_in(rows: slice) -> None:
-            covariates = standardise(days.covariates[rows], self.scales[rows])
-            part = Days(days.sales[rows], days.sold_out[rows], covariates)
-            bank.run(self.values[rows], part, unit[rows], rules.bank, rules.strict)
+            days = self.history.read(rows, n_periods + rules.reach)
+            readings = rules.read(days, unit[rows], self.scales[rows], days.sales.shape[1] - n_periods)
+            bank.run(self.values[rows], readings, unit[rows], rules.bank)
 
-        run_tasks(take_in, chunks(len(unit), days.sales.shape[1]), workers, "Reading sales")
+        run_tasks(take_in, chunks(len(unit), n_periods + rules.reach // 16), workers, "Reading sales")
         return self
 
     def reread(self, stale: Array, workers: int) -> Self:
@@ -133,4 +194,4 @@ def chunks(n_series: int, cells_each: int, cells: int = _CELLS_PER_TASK) -> list
 def _join(parts: list[Days]) -> Days:
     if len(parts) == 1:
         return parts[0]
-    return Days(*(np.concatenate(field, axis=1) for field in zip(*parts, strict=True)))
+    return Days(*(np.concatenate(part, axis=1) for part in zip(*parts, strict=True)))

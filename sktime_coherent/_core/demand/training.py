@@ -9,10 +9,12 @@ import torch
 from tqdm import tqdm
 
 from sktime_coherent._core.demand import bank, chronos
-from sktime_coherent._core.demand.covariates import covariate_scales, standardise
+from sktime_coherent._core.demand.covariates import covariate_scales
+from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.demand.episodes import Episodes
 from sktime_coherent._core.demand.flow import Head, build_head
-from sktime_coherent._core.demand.settings import BankSettings
+from sktime_coherent._core.demand.settings import BankSettings, ReadingSettings
+from sktime_coherent._core.demand.state import SalesRules
 from sktime_coherent._core.series import units
 from sktime_coherent._core.typing import Array
 
@@ -20,6 +22,8 @@ Source = Episodes | Callable[[np.random.Generator], Episodes]
 
 _BATCH = 1024
 _HELD_OUT = 0.15
+_CAUSAL = ReadingSettings(opening=0)
+"""No example may be read with the offsets of later days."""
 _DAYS_PER_EPISODE, _LONGEST_STEP = 120, 42
 
 
@@ -136,20 +140,21 @@ def _examples(
     series, origin, step = _choose_days(n_series, scored, size, reader.name, rng)
     day = origin + step - 1
 
-    covariates = np.zeros((n_series, n_days, 0)) if episodes.covariates is None else episodes.covariates
-    tallies, scales = units.tally(sales, sold_out), covariate_scales(bank.Days(sales, sold_out, covariates))
-    unit = units.read_units(tallies) if episodes.units is None else np.asarray(episodes.units, float)
-    covariates = standardise(covariates, scales)
-    used, row = np.unique(series, return_inverse=True)
-    filters = bank.Bank(episodes.sp, reader.settings)
-    features, anchors = bank.run(
-        bank.new_state(len(used), filters, covariates.shape[2]),
-        bank.Days(sales[used], sold_out[used], covariates[used]),
-        unit[used],
-        filters,
-        False,
-        bank.Queries(row, origin, step, covariates[series, day]),
+    rules = SalesRules(bank.Bank(episodes.sp, reader.settings), False, None, episodes.n_days, _CAUSAL)
+    phase = np.arange(n_days) % rules.cycle if episodes.phase is None else np.asarray(episodes.phase)
+    unit = (
+        rules.units(units.tally(sales, sold_out))
+        if episodes.units is None
+        else np.asarray(episodes.units, float)
     )
+    used, row = np.unique(series, return_inverse=True)
+    days = Days.of(sales, sold_out, phase, episodes.covariates).take(used)
+    readings = rules.read(days, unit[used], covariate_scales(days))
+    # The offset of the same place in the first cycle after the origin, which has not seen the days between.
+    offset = readings.offset[row, origin + (step - 1) % rules.cycle]
+    queries = bank.Queries(row, origin, step, readings.covariates[row, day], phase[day], offset)
+    state = bank.new_state(len(used), rules.bank, days.covariates.shape[2])
+    features, anchors = bank.run(state, readings, unit[used], rules.bank, queries)
     if reader.name == "chronos":
         forecast = chronos.at_origins(sales, series, origin, step, reader.device)
         features = chronos.with_quantiles(features, anchors, forecast)

@@ -1,10 +1,12 @@
 """Orders of goods that keep, as a map of the paths of demand."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from sktime_coherent._core.inventory import rollout
+from sktime_coherent._core.inventory.budget import Curves, Limit, share_out
 from sktime_coherent._core.inventory.rollout import OUTCOMES
 from sktime_coherent._core.inventory.settings import PlannerSettings
 from sktime_coherent._core.inventory.terms import Stock
@@ -49,6 +51,25 @@ class OrderMap(NamedTuple):
         batches = amount[series], first.copy(), last[series]
         rollout.plan(draws, self.terms[series], *batches, *own, self.settings, result)
         return result[..., None]
+
+
+def place(
+    run: Callable[[OrderMap], Array],
+    rule: OrderMap,
+    budget: Limit | None,
+    capacity: Limit | None,
+    describe: bool,
+) -> Array:
+    """(series, 1 or OUTCOMES) orders within the limits. `run` applies a map to every series' paths."""
+    if budget is not None or capacity is not None:
+        table = run(rule.described(curves=True))
+        outcomes, points = table[:, : len(OUTCOMES)], table[:, len(OUTCOMES) :]
+        curves = Curves(points[:, ::2], points[:, 1::2], outcomes[:, OUTCOMES.index("lot")])
+        room = capacity and capacity.less(outcomes[:, OUTCOMES.index("stock_at_arrival")])
+        rule = rule._replace(given=share_out(curves, *filter(None, (room, budget))))
+        if not describe:
+            return rule.given[:, None]
+    return run(rule.described() if describe else rule)
 
 
 def wanted_steps(terms: Array, settings: PlannerSettings) -> Array:

@@ -16,8 +16,19 @@ import numpy as np
 from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
-OUTCOMES = "order", "demand", "fill_rate", "service_level", "stock", "waste", "cost", "opening", "shortfall"
-"""What `plan` gives for each series."""
+OUTCOMES = (
+    "order",
+    "demand",
+    "fill_rate",
+    "service_level",
+    "stock",
+    "waste",
+    "cost",
+    "stock_at_arrival",
+    "short_before",
+    "lot",
+)
+"""What `plan` gives for each series. The last is the step between its allowed orders."""
 _SHORT, _UNMET, _OUT, _LEFT, _WASTE = range(5)
 _SHIFT = 383
 """Between the samples of a step and those of its next reuse."""
@@ -77,9 +88,7 @@ def plan(
     for series in range(len(paths)):
         own, row = terms[series], result[series]
         draws = paths[series, : n_steps[series]]
-        game = _lay_out(
-            draws, own, amount[series], first, last[series], n_orders[series], settings
-        )
+        game = _lay_out(draws, own, amount[series], first, last[series], n_orders[series], settings)
         _play_rows(game, own, 0, own.lead_time, 0)
         row[0] = _choose(game, own) if math.isnan(given[series]) else given[series]
         if len(row) > 1:
@@ -141,7 +150,18 @@ def _lay_out(
             prices[row, _WASTE] = own.waste_cost * (n_orders + 1 - n_expired[row]) * cycle / life
     ordered, totals = np.zeros((n_orders + 1, n), f32), np.zeros((n_rows, 5))
     return Game(
-        demand, supply, expired, n_expired, prices, gone, ordered, totals, lot, least, risk, settings.coarse_lot
+        demand,
+        supply,
+        expired,
+        n_expired,
+        prices,
+        gone,
+        ordered,
+        totals,
+        lot,
+        least,
+        risk,
+        settings.coarse_lot,
     )
 
 
@@ -171,7 +191,11 @@ def _play_rows(game: Game, own: Any, start: int, stop: int, n_arrived: int) -> N
     arrived, zero, owed = game.ordered[n_arrived], f32(0), f32(own.backorders)
     for row in range(start, stop):
         demand, before, after = game.demand[row], game.gone[row], game.gone[row + 1]
-        supply, expired, dead = f32(game.supply[row]), f32(game.expired[row]), game.ordered[game.n_expired[row]]
+        supply, expired, dead = (
+            f32(game.supply[row]),
+            f32(game.expired[row]),
+            game.ordered[game.n_expired[row]],
+        )
         rounding = f32(1e-3 * own.unit)
         short = unmet = out = left = waste = zero
         for i in range(len(demand)):
@@ -185,7 +209,13 @@ def _play_rows(game: Game, own: Any, start: int, stop: int, n_arrived: int) -> N
             left += there - sold
             waste += gone - sold
         totals = game.totals[row]
-        totals[_SHORT], totals[_UNMET], totals[_OUT], totals[_LEFT], totals[_WASTE] = short, unmet, out, left, waste
+        totals[_SHORT], totals[_UNMET], totals[_OUT], totals[_LEFT], totals[_WASTE] = (
+            short,
+            unmet,
+            out,
+            left,
+            waste,
+        )
 
 
 @kernel
@@ -208,9 +238,9 @@ def _project(game: Game, own: Any, number: int) -> tuple[float, float, float]:
         sx, sy, sxx, sxy, syy = sx + x, sy + y, sxx + x * x, sxy + x * y, syy + y * y
     mean_x, mean_y = sx / n, sy / n
     variance, covariance = sxx / n - mean_x**2, sxy / n - mean_x * mean_y
-    slope = covariance / variance if variance > (1e-5 * game.supply[start]) ** 2 else 0.0
+    slope = float(covariance / variance) if variance > (1e-5 * game.supply[start]) ** 2 else 0.0
     slope = min(max(slope, 0.0), 3.0)
-    spread = math.sqrt(max(syy / n - mean_y**2 - slope * covariance, 0) + game.least**2 / 12)
+    spread = math.sqrt(max(float(syy / n - mean_y**2 - slope * covariance), 0.0) + game.least**2 / 12)
     # A logistic quantile; but a large lot must come once it saves more than it costs to hold.
     safety = max(_LOGISTIC * math.log(1 / game.risk - 1) * spread, (0.5 - game.risk) * game.least)
     level = y0 + mean_y - game.supply[stop - 1] + safety
@@ -226,7 +256,11 @@ def _play(game: Game, own: Any, order: float) -> float:
     for number in range(n_orders):
         if number:
             intercept, slope, spread = _project(game, own, number)
-            known, earlier, ordered = game.gone[number * cycle], game.ordered[number], game.ordered[number + 1]
+            known, earlier, ordered = (
+                game.gone[number * cycle],
+                game.ordered[number],
+                game.ordered[number + 1],
+            )
             base, rise, rounds = f32(intercept), f32(slope), game.least > game.coarse * spread
             for i in range(len(known)):
                 wanted = base + rise * (known[i] - earlier[i])
@@ -241,10 +275,11 @@ def _play(game: Game, own: Any, order: float) -> float:
     return cost / game.demand.shape[1]
 
 
-@kernel
+@compiled(fastmath=False)
 def _size(game: Game, rung: int) -> float:
     """The allowed orders, from none upwards."""
-    return game.least + (rung - 1) * game.lot if rung else 0.0
+    count = np.rint(game.least / game.lot) + rung - 1 if rung else 0.0
+    return count / (1 / game.lot) if game.lot < 1 else count * game.lot  # 3 * 0.1 is not 0.3
 
 
 @kernel
@@ -299,5 +334,5 @@ def _describe(game: Game, own: Any, row: Array) -> None:
         opening += max(game.supply[lead] - gone, 0) / n
     cost = own.holding_cost * left + own.shortage_cost * short + own.waste_cost * waste
     values = demand, 1 - unmet / demand if demand else 1.0, 1 - out / cycle, left / cycle, waste, cost
-    for at, value in enumerate((*values, opening, shortfall)):
+    for at, value in enumerate((*values, opening, shortfall, game.lot)):
         row[at + 1] = value

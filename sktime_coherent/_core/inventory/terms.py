@@ -48,4 +48,6 @@ def whole_lots(amount: Array, lot: Array, up: bool) -> Array:
     """`amount` rounded up or down to a multiple of `lot`, where that is not 0."""
     step = np.where(lot > 0, lot, 1)
     count = np.ceil(amount / step - 1e-9) if up else np.floor(amount / step + 1e-9)
-    return np.where(lot > 0, np.where(step < 1, count / (1 / step), count * step), amount)  # 3 * 0.1 is not 0.3
+    return np.where(
+        lot > 0, np.where(step < 1, count / (1 / step), count * step), amount
+    )  # 3 * 0.1 is not 0.3

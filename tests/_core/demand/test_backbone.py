@@ -6,8 +6,9 @@ from scipy import optimize, stats
 
 from sktime_coherent._core.demand import bank
 from sktime_coherent._core.demand import filter as one
+from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.demand.settings import FORMAT_1
-from sktime_coherent._core.demand.state import SalesHistory
+from sktime_coherent._core.demand.state import SalesHistory, SalesRules
 from sktime_coherent._core.series import units
 
 WEEKLY = bank.Bank(7, FORMAT_1)
@@ -16,12 +17,12 @@ LOGNORMAL = np.array([[0, 0, 0, 0, 0, 0, 1e-12]], float)
 
 def observed(state, low, high):
     design, work = np.array([0, 1.0, 0]), np.zeros(6)
-    return one.observe(state, 0, 3, LOGNORMAL, 0, design, low, high, 0.0, work)[0]
+    return one.observe(state, 0, 3, LOGNORMAL, 0, design, low, high, 0.0, 0.0, work)[0]
 
 
 def days(sales, sold_out=False):
     sales = np.atleast_2d(sales).astype(float)
-    return bank.Days(sales, np.broadcast_to(sold_out, sales.shape), np.zeros((*sales.shape, 0)))
+    return Days.of(sales, np.broadcast_to(sold_out, sales.shape), np.arange(sales.shape[1]) % 7)
 
 
 @pytest.mark.parametrize(("low", "high"), [(0.3, np.inf), (-0.5, np.inf), (0.2, 0.8), (-0.41, -0.40)])
@@ -55,9 +56,18 @@ def test_many_steps_reach_the_censored_maximum_likelihood():
 
 def test_features_do_not_read_the_day_that_they_describe():
     sales = np.random.default_rng(0).gamma(3, 4, 40)
-    queries = bank.Queries(np.zeros(1), np.array([30]), np.ones(1), np.zeros((1, 0)))
+    queries = bank.Queries(
+        np.zeros(1), np.array([30]), np.ones(1), np.zeros((1, 0)), np.array([2]), np.zeros(1)
+    )
+    rules, unit = SalesRules(WEEKLY, False, 0), np.zeros(1)
     whole, cut = (
-        bank.run(bank.new_state(1, WEEKLY, 0), days(part), np.zeros(1), WEEKLY, False, queries)[0]
+        bank.run(
+            bank.new_state(1, WEEKLY, 0),
+            rules.read(days(part), unit, np.zeros((1, 3, 0))),
+            unit,
+            WEEKLY,
+            queries,
+        )[0]
         for part in (sales, sales[:30])
     )
     np.testing.assert_array_equal(whole, cut)

@@ -1,4 +1,4 @@
-"""The flow's distribution function, inverse, likelihood and tails must step_features one law."""
+"""The flow's distribution function, inverse, likelihood and tails must describe one law."""
 
 import numpy as np
 import pytest
@@ -67,3 +67,16 @@ def test_tail_draws_match_rejection_sampling(unit, least):
 def test_a_tail_far_beyond_the_law_is_finite():
     draws = make_law().tail_quantile(np.array([[0, 0.5, 1.0]]), np.array([[1e9]]))
     assert ((draws >= 1e9) & (draws < 1e10)).all()
+
+
+def test_a_bent_law_is_that_of_the_bent_demand():
+    plain, law = make_law().quantile(LEVELS), make_law().bent(np.array([15.0]), np.array([0.4]))
+    np.testing.assert_allclose(law.quantile(LEVELS), np.minimum(plain, 15 * (plain / 15) ** 0.4))
+    np.testing.assert_allclose(law.cdf(law.quantile(LEVELS)), LEVELS, atol=1e-10)
+
+
+def test_nodes_are_quantiles_at_their_levels():
+    law = make_law().dormant(np.array([0.3]))
+    values, logits = law.nodes(np.linspace(-3, 6, 10))
+    np.testing.assert_allclose(law.cdf(values), stats.logistic.cdf(logits), atol=1e-10)
+    assert law.cdf(np.zeros((1, 1))) == pytest.approx(0.7, abs=0.001)
