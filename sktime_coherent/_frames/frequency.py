@@ -207,9 +207,14 @@ def _by_months(
         yield from _every(make, holds, months)
 
 
+def _ends_month(dates: pd.DatetimeIndex) -> Array:
+    """Not ``is_month_end``, which means the last working day if pandas has inferred such a frequency."""
+    return np.asarray(dates.day == dates.days_in_month)
+
+
 def _fit_months(dates: pd.DatetimeIndex, timely: Array) -> Iterator[_Fit]:
     day = commonest(dates.day)
-    yield from _by_months((offsets.MonthEnd, offsets.QuarterEnd), dates, timely & dates.is_month_end)
+    yield from _by_months((offsets.MonthEnd, offsets.QuarterEnd), dates, timely & _ends_month(dates))
     yield from _by_months((offsets.MonthBegin, offsets.QuarterBegin), dates, timely & (dates.day == 1))
     clipped = timely & (dates.day == np.minimum(day, dates.days_in_month))
     if day > 28 and np.count_nonzero(np.diff(dates.month) % 12 == 1) > 0:  # some months are shorter
@@ -249,7 +254,7 @@ def _fit_patterns(dates: pd.DatetimeIndex, timely: Array, weekday: int) -> Itera
     if usual_gap == 7:
         yield from (fit(Pattern(cycle=YEAR, days=tuple(weeks))) for weeks in _WEEKS_FROM_NEW_YEAR)
     if usual_gap < 27:
-        for day in (np.where(dates.is_month_end, 31, dates.day), np.asarray(dates.day)):
+        for day in (np.where(_ends_month(dates), 31, dates.day), np.asarray(dates.day)):
             distinct, counts = np.unique(day, return_counts=True)
             often = distinct[counts >= max(3, counts.max() / 2)].tolist()
             if 2 <= len(often) <= 4 and often[-2] < 28:

@@ -7,22 +7,60 @@ import pandas as pd
 
 from sktime_coherent._core.hierarchy.formula import Level, level_name
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.keys import is_at, levels_in, match_keys, membership
+from sktime_coherent._frames.calendar import locate
+from sktime_coherent._frames.feed import unknown_periods
+from sktime_coherent._frames.keys import bottom_mask, is_at, levels_in, match_keys, membership, series_label
 from sktime_coherent._frames.panel import Panel, Rows, bottom_rows, read_rows
 
 Frame: TypeAlias = pd.DataFrame | pd.Series
 
 
-class Observed:
-    """Observed values, from which those of any node can be had."""
+def at_forecasts(
+    actual: pd.DataFrame, forecast: pd.DataFrame, calendar: pd.Index, absent: float
+) -> list[tuple[Array, Array]]:
+    """For each column, the known actual values and their forecasts. Rows that `actual` lacks are `absent`."""
+    given, wanted = (
+        read_rows(actual.index, "y", calendar),
+        read_rows(forecast.index, "The forecast", calendar),
+    )
+    if set(given.keys) != set(wanted.keys):
+        raise ValueError(f"y has the keys {list(given.keys)}, but had {list(wanted.keys)} in fit.")
+    unknown = (match_keys(given.keys, wanted.keys) < 0) & bottom_mask(given.keys)
+    if unknown.any():
+        raise ValueError(f"y holds {series_label(given.keys, int(unknown.argmax()))}, which has no forecast.")
+    series, pairs = match_keys(wanted.keys, given.keys), []
+    for column in range(actual.shape[1]):
+        values = given.panel(given.numbers(actual.iloc[:, column]), absent).on(wanted.calendar, np.nan).values
+        lacking = np.where(
+            bottom_mask(wanted.keys)[:, None] & (locate(given.calendar, wanted.calendar) >= 0), absent, np.nan
+        )
+        true = np.where(series[:, None] < 0, lacking, values[series])[wanted.series, wanted.period]
+        if np.isnan(true).all():
+            raise ValueError(
+                f"y has no value from {wanted.calendar[0]} to {wanted.calendar[-1]}, the times forecast."
+            )
+        pairs.append((true[~np.isnan(true)], forecast.iloc[:, column].to_numpy(float)[~np.isnan(true)]))
+    return pairs
 
-    def __init__(self, frame: Frame, name: str, like: pd.Index | None = None) -> None:
+
+class Observed:
+    """Observed values, from which those of any node can be had. They may come `after` earlier ones.
+
+    Absent rows are zeros, and missed periods are unknown, as for the forecasters.
+    """
+
+    rows: Rows
+    given: tuple[Rows, Array]
+
+    def __init__(self, frame: Frame, name: str, after: "Observed | None" = None) -> None:
         if not isinstance(frame, pd.DataFrame | pd.Series) or (frame.ndim == 2 and frame.shape[1] != 1):
             raise ValueError(f"{name} must be a pandas Series, or a DataFrame with one column.")
-        self.rows = read_rows(frame.index, name, like)
+        self.rows = read_rows(frame.index, name, after.rows.calendar if after else None)
         self.values = self.rows.numbers(frame if frame.ndim == 1 else frame.iloc[:, 0])
         bottom, mask = bottom_rows(self.rows)
         self.bottom = bottom.panel(self.values[mask])
+        self.given = bottom, self.values[mask]
+        self.bottom.values[:, unknown_periods(*([after.given] if after else []), self.given)] = np.nan
         self.is_bottom = is_at(self.rows.keys, tuple(range(self.rows.keys.shape[1])))
         self.totals, self.total_values = None, self.values[:0]
         if bottom is not self.rows:

@@ -7,10 +7,16 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import as_stamps, covering, infer_calendar, span
+from sktime_coherent._frames.calendar import as_stamps, covering, infer_calendar, locate, preceding, span
+from sktime_coherent._frames.frequency import SUM_TO_PERIODS
 from sktime_coherent._frames.keys import bottom_mask, read_keys, series_label, unite_keys
+from sktime_coherent._frames.spacing import check_spacing, stray
 
 MAX_CELLS = 4_000_000_000
+_MANY_CELLS = 10_000_000
+"""Above this, a layout that is nearly empty is refused before it is made."""
+_CELLS_PER_ROW = 5000
+_CHUNK = 1 << 16
 
 
 class NotNumericError(ValueError, TypeError):
@@ -26,12 +32,14 @@ class Panel:
     calendar: pd.Index
     values: Array
     """(series, periods) floats; NaN is unknown."""
+    elsewhere: float | None = None
+    """The value at all other times, if that is known: for events, none."""
 
     def on(self, calendar: pd.Index, fill: float) -> Self:
         """The same series at other times of the calendar, with `fill` where there is no data."""
-        positions = self.calendar.get_indexer(calendar)
+        positions = locate(self.calendar, calendar)
         values = self.values.take(positions, axis=1)
-        values[:, positions < 0] = fill
+        values[:, positions < 0] = fill if self.elsewhere is None else self.elsewhere
         return replace(self, calendar=calendar, values=values)
 
 
@@ -46,6 +54,8 @@ class Rows:
     period: Array
     """Position in `calendar`, for each row of the frame."""
     name: str
+    is_sorted: bool = False
+    """Whether the rows are known to ascend by series and then by period."""
 
     def label(self, row: int) -> str:
         """The key and time of a row, for messages."""
@@ -76,29 +86,64 @@ class Rows:
 
     def panel(self, values: Array, fill: float = 0.0, onto: Panel | None = None) -> Panel:
         """Lay out one value per row, with `fill` for absent rows, over the earlier data `onto`."""
-        keys, calendar, series, period = self.keys, self.calendar, self.series, self.period
-        if onto is None:
-            dense = np.full(_checked_shape(keys, calendar), fill, values.dtype)
-        else:
+        keys, calendar, new, first = self.keys, self.calendar, np.arange(len(self.keys)), 0
+        if onto is not None:
             ends = [onto.calendar[0], onto.calendar[-1], calendar[0], calendar[-1]]
             calendar = span(onto.calendar, min(ends), max(ends))
-            period = period + calendar.get_loc(self.calendar[0])
             keys, old, new = unite_keys(onto.keys, keys, self.name)
-            series = new[series]
-            dense = np.full(_checked_shape(keys, calendar), fill, np.result_type(values, onto.values))
-            first = calendar.get_loc(onto.calendar[0])
-            dense[old, first : first + len(onto.calendar)] = onto.values
-        dense[series, period] = values
+            first, first_old = (int(locate(calendar, part.calendar[:1])[0]) for part in (self, onto))
+        own = slice(first, first + len(self.calendar))
+        kept = slice(0) if onto is None else slice(first_old, first_old + len(onto.calendar))
+        self._check_size(len(keys), calendar, own, kept)
+        is_full = self.is_sorted and len(values) == len(self.keys) * len(self.calendar)
+        if is_full and onto is None:
+            return Panel(keys, calendar, values.reshape(len(keys), -1).copy())
+        dtype = values.dtype if onto is None else np.result_type(values, onto.values)
+        dense = np.full((len(keys), len(calendar)), fill, dtype)
+        if onto is not None:
+            dense[old if len(old) < len(keys) else slice(None), kept] = onto.values
+        if is_full:
+            dense[new, own] = values.reshape(len(new), -1)
+        else:
+            starts = new * len(calendar) + first
+            for part in (slice(start, start + _CHUNK) for start in range(0, len(values), _CHUNK)):
+                dense.reshape(-1)[starts.take(self.series[part]) + self.period[part]] = values[part]
         return Panel(keys, calendar, dense)
+
+    def _check_size(self, n_series: int, calendar: pd.Index, own: slice, kept: slice) -> None:
+        """Refuse too large or empty a layout, of these rows at `own` and of earlier data at `kept`."""
+        n_cells, n_filled = n_series * len(calendar), len(self.period) + n_series * len(calendar[kept])
+        if n_cells > max(_MANY_CELLS, 4 * n_filled):
+            used = np.zeros(len(calendar), bool)
+            used[own], used[kept] = count_rows(self.period, len(self.calendar)) > 0, True
+            at = np.flatnonzero(used)
+            if len(at) > 1 and np.diff(at).max() > 0.75 * len(calendar):
+                gap = int(np.diff(at).argmax())
+                outer, inner = at[[gap, gap + 1] if 2 * gap < len(at) - 2 else [gap + 1, gap]]
+                raise stray(calendar, outer, inner, self.name)
+        if n_cells > min(MAX_CELLS, max(_MANY_CELLS, _CELLS_PER_ROW * n_filled)):
+            raise ValueError(
+                f"{self.name} has {len(self.period):,} rows, but {n_series:,} series from {calendar[0]} to "
+                f"{calendar[-1]} are {n_cells:,} values, which is too many. Check for a stray date, shorten "
+                f"the history, or {SUM_TO_PERIODS}."
+            )
 
     def select(self, chosen: Array) -> tuple[Self, Array]:
         """The rows of the series marked in `chosen`, on the stretch that they span, and their mask."""
-        mask = chosen[self.series]
-        series = (np.cumsum(chosen, dtype=np.int32) - 1)[self.series[mask]]
+        if self.is_sorted:
+            lengths = np.diff(
+                np.searchsorted(self.series, np.arange(len(chosen) + 1, dtype=self.series.dtype))
+            )
+            mask = np.repeat(chosen, lengths)
+            series = np.repeat(np.arange(np.count_nonzero(chosen), dtype=np.int32), lengths[chosen])
+        else:
+            mask = chosen[self.series]
+            series = (np.cumsum(chosen, dtype=np.int32) - 1)[self.series[mask]]
         period = self.period[mask]
         first, last = period.min(), period.max()
+        period -= first
         keys, calendar = self.keys[chosen].reset_index(drop=True), self.calendar[first : last + 1]
-        return replace(self, keys=keys, calendar=calendar, series=series, period=period - first), mask
+        return replace(self, keys=keys, calendar=calendar, series=series, period=period), mask
 
 
 def read_rows(index: pd.Index, name: str = "y", like: pd.Index | None = None) -> Rows:
@@ -113,14 +158,23 @@ def read_rows(index: pd.Index, name: str = "y", like: pd.Index | None = None) ->
         A calendar that the times must continue. By default it is inferred.
     """
     calendar, period = read_times(index, name, like)
-    keys, series = read_keys(index, name)
-    rows = Rows(keys, calendar, series, period, name)
-    same_series = series[1:] == series[:-1]
-    in_order = not (same_series & (period[1:] <= period[:-1])).any()
-    if not (in_order and len(series) - np.count_nonzero(same_series) == len(keys)):
-        repeated = pd.Index(series.astype(np.int64) * len(calendar) + period).duplicated()
-        if repeated.any():
-            raise ValueError(f"{name} has duplicate rows, the first at {rows.label(int(repeated.argmax()))}.")
+    return checked_rows(*read_keys(index, name), calendar, period, name)
+
+
+def checked_rows(keys: pd.DataFrame, series: Array, calendar: pd.Index, period: Array, name: str) -> Rows:
+    """`Rows`, of which no two are the same."""
+    is_sorted = not (series[1:] < series[:-1]).any()
+    is_sorted = is_sorted and not ((series[1:] == series[:-1]) & (period[1:] <= period[:-1])).any()
+    rows = Rows(keys, calendar, series, period, name, is_sorted)
+    if not is_sorted:
+        cells = series.astype(np.int64) * len(calendar) + period
+        ordered = np.sort(cells.astype(np.min_scalar_type(len(keys) * len(calendar))))
+        if (ordered[1:] == ordered[:-1]).any():
+            first = rows.label(int(pd.Index(cells).duplicated().argmax()))
+            raise ValueError(
+                f"{name} has duplicate rows, the first at {first}. "
+                f"Add the key that tells them apart, or {SUM_TO_PERIODS}."
+            )
     return rows
 
 
@@ -130,8 +184,8 @@ def read_panel(frame: pd.DataFrame | pd.Series, fill: float = 0.0, name: str = "
     return rows.panel(rows.numbers(frame if frame.ndim == 1 else frame.iloc[:, 0]), fill)
 
 
-def read_times(index: pd.Index, name: str = "y", like: pd.Index | None = None) -> tuple[pd.Index, Array]:
-    """The calendar that a long frame spans, and each row's position in it."""
+def read_stamps(index: pd.Index, name: str) -> tuple[pd.Index, Array, Array]:
+    """The distinct times of a long frame, the rows at each of them, and each row's position among them."""
     if len(index) == 0:
         raise ValueError(f"{name} has no rows.")
     if isinstance(index, pd.MultiIndex):
@@ -142,13 +196,60 @@ def read_times(index: pd.Index, name: str = "y", like: pd.Index | None = None) -
             codes, level = pd.factorize(index)
     if codes.min() < 0:
         raise ValueError(f"{name} has a missing time, at {index[int(codes.argmin())]}.")
-    used = np.zeros(len(level), bool)
-    used[codes] = True
-    stamps = as_stamps(level[used])
-    calendar, found = covering(infer_calendar(stamps) if like is None else like, stamps, name)
-    positions = np.zeros(len(level), np.int32)
-    positions[used] = found
-    return calendar, positions[codes]
+    counts = count_rows(codes, len(level))
+    used = np.flatnonzero(counts)
+    if used[-1] - used[0] < len(used):
+        return (
+            as_stamps(level[used[0] : used[-1] + 1]),
+            counts[used],
+            codes - int(used[0]) if used[0] else codes,
+        )
+    return as_stamps(level[counts > 0]), counts[used], (np.cumsum(counts > 0, dtype=np.int32) - 1)[codes]
+
+
+def read_times(index: pd.Index, name: str = "y", like: pd.Index | None = None) -> tuple[pd.Index, Array]:
+    """The calendar that a long frame spans, and each row's position in it."""
+    stamps, _, codes = read_stamps(index, name)
+    calendar, found = covering(infer_calendar(stamps, name) if like is None else like, stamps, name)
+    in_order = np.array_equal(found, np.arange(len(found)))
+    return calendar, codes.astype(np.int32) if in_order else found.astype(np.int32)[codes]
+
+
+def read_history(stamps: pd.Index, counts: Array, name: str = "y") -> tuple[pd.Index, Array]:
+    """The calendar of a history with `counts` rows at distinct `stamps`, and the rows in each period."""
+    calendar, found = covering(infer_calendar(stamps, name), stamps, name)
+    rows = np.bincount(found, counts).astype(np.int64)
+    check_spacing(calendar, rows, name)
+    return calendar, rows
+
+
+def continue_history(cutoff: pd.Index, rows: Array | None, index: pd.Index) -> tuple[pd.Index, Array | None]:
+    """The last period and each period's `rows`, once a history that ends at `cutoff` takes in `index`.
+
+    Without `rows`, the times are not checked.
+    """
+    stamps, counts, _ = read_stamps(index, "y")
+    stretch, found = covering(cutoff, stamps, "y")
+    if rows is None:
+        return (stretch[-1:] if stretch[-1] > cutoff[0] else cutoff), None
+    start = preceding(cutoff, len(rows) - 1)[0] if len(rows) > 1 else cutoff[0]
+    calendar = span(cutoff, min(start, stretch[0]), max(stretch[-1], cutoff[0]))
+    old, new = (int(locate(calendar, part[:1])[0]) for part in (cutoff, stretch))
+    both = np.bincount(new + found, counts, len(calendar)).astype(np.int64)
+    kept = both[old + 1 - len(rows) : old + 1]
+    np.maximum(kept, rows, out=kept)
+    check_spacing(calendar, both, "y", old + 1 if calendar[0] == start else 0)
+    return calendar[-1:], both
+
+
+def count_rows(codes: Array, n: int) -> Array:
+    """``numpy.bincount``, which is quick where the codes rise by one, as most frames' times do."""
+    breaks = codes[1:] != codes[:-1] + 1
+    if 8 * np.count_nonzero(breaks) > len(codes):
+        return np.bincount(codes, minlength=n)
+    ends = np.r_[np.flatnonzero(breaks), len(codes) - 1]
+    opened = np.bincount(codes[np.r_[0, ends[:-1] + 1]], minlength=n)
+    return np.cumsum(opened - np.r_[0, np.bincount(codes[ends], minlength=n)[:-1]])
 
 
 def bottom_rows(rows: Rows) -> tuple[Rows, Array | slice]:
@@ -157,12 +258,3 @@ def bottom_rows(rows: Rows) -> tuple[Rows, Array | slice]:
     if not is_bottom.any():
         raise ValueError(f"Every row of {rows.name} holds '__total'. The bottom series are needed too.")
     return (rows, slice(None)) if is_bottom.all() else rows.select(is_bottom)
-
-
-def _checked_shape(keys: pd.DataFrame, calendar: pd.Index) -> tuple[int, int]:
-    if len(keys) * len(calendar) > MAX_CELLS:
-        raise ValueError(
-            f"{len(keys):,} series from {calendar[0]} to {calendar[-1]} are more than {MAX_CELLS:,} values. "
-            "Check for a stray date, or shorten the history."
-        )
-    return len(keys), len(calendar)

@@ -1,12 +1,15 @@
 """The sales history of a retail hierarchy, read from long frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sktime_coherent._core.series.absurd import absurd_cells, scan
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
+from sktime_coherent._frames.feed import Feed, periods_in_year
 from sktime_coherent._frames.keys import bottom_mask
 from sktime_coherent._frames.panel import Panel, Rows, read_rows
 
@@ -18,9 +21,16 @@ class Sales:
     """Non-negative demand up to a common last period."""
 
     bottom: Panel
-    """Absent rows are zeros."""
+    """Absent rows are zeros. Missed periods and absurd values are NaN."""
     totals: Panel | None
     """The ``"__total"`` rows that were given, if any. Absent rows are NaN."""
+    feed: Feed | None = None
+    """Of the bottom series, unless they lie elsewhere."""
+
+    def received_after(self, stamp: Any) -> pd.Index:
+        """The periods after `stamp`, without those that the feed missed."""
+        calendar = self.bottom.calendar
+        return calendar[(calendar > stamp) & (self.feed is None or ~self.feed.missed)]
 
 
 def read_sales(y: pd.DataFrame, cutoff: pd.Index, earlier: Sales | None = None) -> Sales:
@@ -28,27 +38,39 @@ def read_sales(y: pd.DataFrame, cutoff: pd.Index, earlier: Sales | None = None) 
     rows = read_rows(y.index, like=cutoff)
     values = demand(rows, y.iloc[:, 0], tolerated=0 if earlier is None else RETURNS_IN_ANY_UPDATE)
     is_bottom = bottom_mask(rows.keys)
-    bottom = lay_out(rows, values, is_bottom, 0.0, cutoff, earlier.bottom if earlier else None)
-    if bottom is None:
+    if is_bottom.any():
+        chosen, mask = (rows, slice(None)) if is_bottom.all() else rows.select(is_bottom)
+    elif earlier is None:
         raise ValueError("Every row of y holds '__total'. The bottom series are needed too.")
-    return Sales(
-        bottom, lay_out(rows, values, ~is_bottom, np.nan, cutoff, earlier.totals if earlier else None)
-    )
+    else:
+        mask = slice(0)
+        chosen = Rows(earlier.bottom.keys, cutoff, rows.series[mask], rows.period[mask], rows.name)
+    chosen = replace(chosen, calendar=span(cutoff, chosen.calendar[0], cutoff[0]))
+    if earlier is None:
+        feed, bottom = Feed.open(chosen, values[mask])
+    else:
+        old = earlier.bottom.values
+        feed, bottom = (earlier.feed or Feed.of(earlier.bottom)).enter(
+            chosen, values[mask], lambda n: old[:, -n:]
+        )
+        if unchanged := len(feed.calendar) - len(bottom.calendar):
+            bottom = Panel(
+                feed.keys, feed.calendar, np.concatenate([old[:, :unchanged], bottom.values], axis=1)
+            )
+    return Sales(bottom, read_totals(rows, values, cutoff, earlier.totals if earlier else None), feed)
 
 
-def lay_out(
-    rows: Rows, values: Array, chosen: Array, fill: float, cutoff: pd.Index, earlier: Panel | None = None
-) -> Panel | None:
-    """The `chosen` series over the `earlier` ones, up to the `cutoff`; None if there are neither."""
-    panel = earlier
-    if chosen.all():
-        panel = rows.panel(values, fill, earlier)
-    elif chosen.any():
-        selected, mask = rows.select(chosen)
-        panel = selected.panel(values[mask], fill, earlier)
+def read_totals(rows: Rows, values: Array, cutoff: pd.Index, earlier: Panel | None = None) -> Panel | None:
+    """The rows with ``"__total"`` over the `earlier` ones, up to the `cutoff`; None if there are neither."""
+    panel, is_total = earlier, ~bottom_mask(rows.keys)
+    if is_total.any():
+        selected, mask = rows.select(is_total)
+        panel = selected.panel(values[mask], np.nan, earlier)
+        # Totals that were summed from the bottom series share their absurd values.
+        panel.values[absurd_cells(panel.values, scan(panel.values)[0], periods_in_year(cutoff))] = np.nan
     if panel is None or panel.calendar[-1] == cutoff[0]:
         return panel
-    return panel.on(span(cutoff, min(panel.calendar[0], cutoff[0]), cutoff[0]), fill)
+    return panel.on(span(cutoff, min(panel.calendar[0], cutoff[0]), cutoff[0]), np.nan)
 
 
 def demand(rows: Rows, column: pd.Series, tolerated: int = 0) -> Array:

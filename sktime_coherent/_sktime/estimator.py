@@ -1,13 +1,19 @@
 """What our forecasters and transformers share: threads, saving, and scikit-learn's searches."""
 
+import importlib
+import os
 from collections.abc import Hashable
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 from sktime.base import BaseEstimator
 
+from sktime_coherent._core.files import replacing
 from sktime_coherent._core.memory import require_memory
 from sktime_coherent._core.parallel import count_workers
+from sktime_coherent._core.parameters import check_choice
 from sktime_coherent._sktime import storage
 
 _SEARCH_CONTEXT = "_parent_callback_ctx"
@@ -49,6 +55,30 @@ class Estimator(BaseEstimator):
         super().reset()
         self.__dict__.update(kept)
         return self
+
+    def save(self, path: str | os.PathLike[str] | None = None, serialization_format: str = "pickle") -> Any:
+        """Save for ``sktime.base.load``. If that fails, an earlier file stays as it was.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path, optional
+            The file's name, to which ``.zip`` is added, unless it is a Path that ends so.
+        serialization_format : {"pickle", "cloudpickle"}
+
+        Returns
+        -------
+        zipfile.ZipFile, or without `path` the saved estimator in memory
+        """
+        if not isinstance(path, str | os.PathLike):
+            return super().save(path, serialization_format)
+        check_choice("serialization_format", serialization_format, ["pickle", "cloudpickle"])
+        pickler = importlib.import_module(serialization_format)
+        target = Path(os.fspath(path) + ".zip" * (isinstance(path, str) or Path(path).suffix != ".zip"))
+        with replacing(target) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, content in (("_metadata", type(self)), ("_obj", self)):
+                with archive.open(name, "w", force_zip64=True) as member:
+                    member.write(pickler.dumps(content))
+        return ZipFile(target)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags

@@ -1,39 +1,31 @@
-"""The base class of our forecasters: sktime's private hooks, and every predict method from draws."""
+"""The base class of our forecasters: every predict method from draws, and updates."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sktime.datatypes import VectorizedDF, convert_to
-from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
+from sktime.forecasting.base import ForecastingHorizon
 
 from sktime_coherent._core.draws import summaries
 from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import covering, following, span
+from sktime_coherent._frames.calendar import covering, following
 from sktime_coherent._frames.long import long_index
-from sktime_coherent._frames.panel import read_times
+from sktime_coherent._frames.observed import at_forecasts
+from sktime_coherent._frames.panel import continue_history, read_stamps
 from sktime_coherent._frames.windows import WINDOW, Windows, read_windows
-from sktime_coherent._sktime.estimator import Estimator
-
-MTYPES = ["pd.DataFrame", "pd-multiindex", "pd_multiindex_hier"]
-_NOTED_OF_Y = "as_given", "mtype", "scitype", "feature_names", "series_name", "index_names"
-_SCHEMA = "iterate_as", "is_scitype", "X_orig_mtype", "converter_store", "freq"
+from sktime_coherent._sktime.hooks import MTYPES, FrameForecaster, all_pandas
 
 
-class SampleForecaster(Estimator, BaseForecaster):
+class SampleForecaster(FrameForecaster):
     """A forecaster whose predictions are all views of one set of joint draws.
 
-    sktime's own input checks take far longer than our models and refuse valid data, such as unsorted rows
-    or an `X` by time alone. So pandas input reaches `_fit`, `_update` and `_summarise` as plain data frames,
-    unchecked, to be read with `read_rows`. Other containers and several columns of `y` go sktime's way.
-    Subclasses reach what sktime keeps in private through this class alone.
-
-    Subclasses have an ``n_samples`` attribute and implement `_fit`, `_learn`, `_output_keys` and
-    `_summarise`. `_learn` must replace attributes and not change them in place, so that a failed update
-    can be undone.
+    Subclasses reach what sktime keeps in private through this class alone. They have an
+    ``n_samples`` attribute and implement `_fit`, `_learn`, `_output_keys` and `_summarise`. `_learn` must
+    replace attributes and not change them in place, so that a failed update can be undone.
     """
 
     _tags: ClassVar[dict[str, Any]] = {
@@ -60,9 +52,6 @@ class SampleForecaster(Estimator, BaseForecaster):
     }
 
     n_samples: int
-    _cutoff: pd.Index
-    _fh: ForecastingHorizon | None
-    _y_metadata: dict[str, Any]
 
     def predict(self, fh: Any = None, X: Any = None) -> Any:
         """Forecast the mean.
@@ -140,7 +129,7 @@ class SampleForecaster(Estimator, BaseForecaster):
                 [model.predict_totals(windows, alpha, weights, fh, X) for model in self._column_models],
                 axis=1,
             )
-        steps = self._usual_steps() if fh is None else self._asked_steps(fh)
+        steps = self._asked_steps(fh) if fh is not None or self._last_fh is not None else self._usual_steps()
         chosen = self._windows(windows, None if steps is None else int(steps[-1]))
         summary, columns = self._mean_or_quantiles(alpha)
         self._check_size(len(chosen.labels), summary.width)
@@ -150,11 +139,61 @@ class SampleForecaster(Estimator, BaseForecaster):
         table = pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False)
         return self._like_y(table) if alpha is None else table
 
+    def update(self, y: Any, X: Any = None, update_params: bool = True) -> Self:
+        """Take in new periods, corrections of old ones, and new series. If that fails, nothing changes.
+
+        Parameters
+        ----------
+        y : pandas.DataFrame or pandas.Series
+            Rows as in `fit`. An array holds the periods after the cutoff.
+        X : pandas.DataFrame, optional
+            The regressors at those times, if not given before, and at any later ones.
+        update_params : bool, default=True
+            Whether the model may be fitted anew.
+        """
+        before = dict(vars(self))
+        try:
+            if self._column_models is not None:
+                self.forecasters_: pd.DataFrame = self.forecasters_.map(copy.copy)
+            return super().update(y, X=X, update_params=update_params)
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
     def update_predict_single(
         self, y: Any = None, fh: Any = None, X: Any = None, update_params: bool = True
     ) -> Any:
         """`update`, then `predict`. `X` covers both the new and the future times."""
+        self.check_is_fitted()
+        X, y = self._labelled(X, y)
         return self.update(y, X=X, update_params=update_params).predict(fh=fh, X=X)
+
+    def score(self, y: Any, X: Any = None, fh: Any = None) -> float:
+        """The mean absolute percentage error of `predict`, with rows matched by label.
+
+        Parameters
+        ----------
+        y : pandas.DataFrame or pandas.Series
+            What happened. Forecasts of totals that it lacks are not scored.
+        X : pandas.DataFrame, optional
+            The regressors at the times of `y`.
+        fh : int, list or ForecastingHorizon, optional
+            The steps or times to score. By default those of `fit`, or else those of `y`.
+        """
+        from sktime.performance_metrics.forecasting import mean_absolute_percentage_error
+
+        self.check_is_fitted()
+        if not all_pandas([y]) or not self._y_metadata["mtype"].startswith("pd"):
+            return float(super().score(y, X, fh))
+        if fh is None and self._fh is None:
+            stretch = covering(self._cutoff, read_stamps(y.index, "y")[0], "y")[0]
+            fh = ForecastingHorizon(stretch, is_relative=False)
+        forecast = pd.DataFrame(self.predict(fh, X))
+        pairs = at_forecasts(
+            self._with_own_columns(pd.DataFrame(y)), forecast, self._cutoff, self.data_tags().absent
+        )
+        return float(np.mean([mean_absolute_percentage_error(*pair, symmetric=False) for pair in pairs]))
 
     def fit_predict(self, y: Any, X: Any = None, fh: Any = None, X_pred: Any = None) -> Any:
         """`fit`, then `predict` with `X_pred`, or else with `X`."""
@@ -206,24 +245,17 @@ class SampleForecaster(Estimator, BaseForecaster):
         return summaries.quantiles(probabilities), self._quantile_columns(probabilities)
 
     @property
-    def _index_names(self) -> list[Any]:
-        """The names of the index levels of `y`."""
-        return self._y_metadata["index_names"]
-
-    @property
-    def _variable(self) -> list[Any]:
-        """The column of `y`, as a list."""
-        return self._get_varnames()
-
-    @property
     def _column_models(self) -> pd.Series | None:
         """If `y` had several columns, the model of each."""
         self.check_is_fitted()
         return self.forecasters_.iloc[0] if self._is_vectorized else None
 
     def _usual_steps(self) -> Array | None:
-        """The steps of the horizon that was last given, if any."""
-        return None if self._fh is None else self._steps(self._fh)
+        """The steps of the horizon of `fit`, if it had one. Times that have passed move on to step 1."""
+        if self._fh is None:
+            return None
+        steps = self._steps(self._fh)
+        return steps + max(1 - steps[0], 0)
 
     def _asked_steps(self, fh: Any) -> Array:
         """The steps of the `fh` argument of a predict method."""
@@ -270,16 +302,9 @@ class SampleForecaster(Estimator, BaseForecaster):
         return SampleDistribution(draws.reshape(-1, 1, self.n_samples), self._index(steps), columns)
 
     def _update(self, y: pd.DataFrame, X: pd.DataFrame | None = None, update_params: bool = True) -> Self:
-        before = dict(vars(self))
-        try:
-            end = read_times(y.index, like=self._cutoff)[0][-1:]
-            if end[0] > self._cutoff[0]:
-                self._cutoff = end.rename(self._cutoff.name)
-            self._learn(y, X, update_params)
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
+        cutoff, self._rows = continue_history(self._cutoff, self._rows, y.index)
+        self._cutoff = cutoff.rename(self._cutoff.name)
+        self._learn(y, X, update_params)
         return self
 
     def _all_draws(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> tuple[Array, Array]:
@@ -317,93 +342,12 @@ class SampleForecaster(Estimator, BaseForecaster):
             "Use predict_quantiles, which never holds all draws, ask for fewer steps or values",
         )
 
-    def _steps(self, fh: ForecastingHorizon) -> Array:
-        values = fh.to_pandas()
-        if isinstance(values, pd.TimedeltaIndex):
-            values = self._cutoff[0] + values if isinstance(self._cutoff, pd.DatetimeIndex) else None
-        if values is None or (fh.is_relative and values.dtype.kind in "iu"):
-            return np.asarray(fh.to_relative(self._cutoff), np.int64)
-        stretch, positions = covering(self._cutoff, values, "fh")
-        return np.asarray(positions + len(span(stretch, self._cutoff[0], stretch[0])) - 1, np.int64)
-
     def _times(self, steps: Array) -> pd.Index:
         times = following(self._cutoff, int(steps[-1]))
         return times[steps[0] - 1 :] if steps[-1] - steps[0] < len(steps) else times[steps - 1]
 
     def _index(self, steps: Array) -> pd.Index:
         return long_index(self._output_keys(), self._times(steps), self._index_names)
-
-    # sktime's private hooks. Each has a test in tests/_sktime/test_forecaster.py.
-
-    def _labels(self, attributes: dict[str, Any]) -> dict[str, Any] | None:
-        if attributes["_state"] != "fitted":
-            return None
-        noted, schema = attributes["_y_metadata"], attributes.get("_y_schema")
-        return {
-            "cutoff": attributes["_cutoff"],
-            "horizon": attributes["_fh"],
-            "y": {name: noted[name] for name in _NOTED_OF_Y if name in noted},
-            "conversion": attributes["_converter_store_y"],
-            "by_column": schema and {name: getattr(schema, name) for name in _SCHEMA},
-        }
-
-    def _restore_labels(self, labels: dict[str, Any]) -> None:
-        self._cutoff, self._fh, self._y_metadata = labels["cutoff"], labels["horizon"], labels["y"]
-        self._y_mtype_last_seen, self._converter_store_y = labels["y"]["mtype"], labels["conversion"]
-        self._is_vectorized, self._state = labels["by_column"] is not None, "fitted"
-        if self._is_vectorized:
-            empty = pd.DataFrame(columns=[*range(len(self._index_names))])
-            index = pd.MultiIndex.from_frame(empty, names=self._index_names)
-            y = pd.DataFrame(index=index, columns=self._variable)
-            self._y_schema = VectorizedDF(y, iterate_cols=True, **labels["by_column"])
-
-    def _check_X_y(self, X: Any = None, y: Any = None, **kwargs: Any) -> tuple[Any, Any, Any, Any]:
-        frames = [part for part in (X, y) if part is not None]
-        several_columns = (y is not None and np.shape(y)[1:2] > (1,)) if _all_pandas(frames) else False
-        has_one_model = self.is_fitted and not self._is_vectorized
-        if has_one_model and y is not None and not _all_pandas([y]):
-            y = convert_to(y, MTYPES)  # here, because sktime's check would overwrite what fit noted of y
-        if has_one_model and y is not None and np.shape(y)[1:2] > (1,):
-            raise ValueError(f"y has the columns {list(y)}, but had only {self._get_varnames()[0]!r} in fit.")
-        if has_one_model and X is not None and not _all_pandas([X]):
-            X = convert_to(X, MTYPES)
-        if not has_one_model and (several_columns or not _all_pandas(frames) or self.is_fitted):
-            X, y, X_schema, y_schema = super()._check_X_y(X=X, y=y, **kwargs)
-            if y is not None:
-                self._y_metadata["index_names"] = list(y.index.names)
-            return X, y, X_schema, y_schema
-        if y is not None and not self.is_fitted:
-            mtype = "pd.Series" if y.ndim == y.index.nlevels == 1 else MTYPES[min(y.index.nlevels, 3) - 1]
-            self._y_mtype_last_seen = mtype
-            self._y_metadata = {
-                "as_given": True,
-                "mtype": mtype,
-                "feature_names": list(pd.DataFrame(y[:0]).columns),
-                "series_name": [y.name] if y.ndim == 1 else None,
-                "index_names": list(y.index.names),
-            }
-        X, y = (part.to_frame() if isinstance(part, pd.Series) else part for part in (X, y))
-        return X, y, None, None
-
-    def _check_fh(self, fh: Any, pred_int: bool = False) -> Any:
-        horizon = self._fh if fh is None else fh
-        times = horizon.to_pandas() if isinstance(horizon, ForecastingHorizon) else horizon
-        if getattr(times, "tz", None) is None or not isinstance(times, pd.Index):
-            return super()._check_fh(fh, pred_int=pred_int)
-        # sktime counts steps on the wall clock, and so takes a repeated hour for a duplicate.
-        horizon = ForecastingHorizon(times, is_relative=False)
-        if self._steps(horizon)[0] < 1:
-            raise NotImplementedError(
-                f"{type(self).__name__} can not perform in-sample prediction: {times[0]}."
-            )
-        self._fh = horizon
-        return horizon
-
-    def _set_cutoff_from_y(self, y: pd.DataFrame) -> None:
-        if not self.is_fitted:
-            self._cutoff = read_times(y.index)[0][-1:].rename(y.index.names[-1])
-        elif self._is_vectorized:
-            super()._set_cutoff_from_y(y)
 
 
 def fit_part(model: SampleForecaster, y: pd.DataFrame, X: Any, cutoff: pd.Index, fh: Any) -> None:
@@ -429,12 +373,3 @@ def summarise_paths(model: SampleForecaster, steps: Array, X: Any, summary: Summ
 def output_keys(model: SampleForecaster) -> pd.DataFrame | None:
     """The keys of the series that a fitted model returns; None if it has a model for each column."""
     return None if model._is_vectorized else model._output_keys()
-
-
-def _all_pandas(parts: list[Any]) -> bool:
-    """Whether all are series or data frames, other than sktime's frames with a series in each cell."""
-    return all(
-        isinstance(part, pd.Series)
-        or (isinstance(part, pd.DataFrame) and not (part.size and isinstance(part.iat[0, 0], pd.Series)))
-        for part in parts
-    )

@@ -13,12 +13,17 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import ForecastingHorizon
 
+from sktime_coherent._core.series.absurd import Largest
+from sktime_coherent._core.series.gaps import Activity
 from sktime_coherent._frames.calendar import with_frequency
+from sktime_coherent._frames.feed import Feed
 from sktime_coherent._frames.pattern import Pattern
 
 FORMAT_VERSION = 2
 
 _TYPE = "__type__"
+_SHARED = {"feed": Feed, "feed-activity": Activity, "feed-largest": Largest}
+"""What any record may hold."""
 
 
 class Format(NamedTuple):
@@ -42,7 +47,7 @@ def type_name(plain: Any) -> str | None:
 
 def pack(state: dict[str, Any], form: Format) -> dict[str, Any]:
     """`state` as plain data, under the format version."""
-    names = {cls: name for name, cls in form.types.items()}
+    names = {cls: name for name, cls in {**_SHARED, **form.types}.items()}
     return {"format_version": FORMAT_VERSION, "state": _encode(state, names)}
 
 
@@ -54,7 +59,7 @@ def unpack(packed: dict[str, Any], form: Format, upgrade: Callable[[dict[str, An
             f"This estimator was saved in format {version}, but this release of sktime_coherent reads "
             f"formats up to {FORMAT_VERSION}. Upgrade the package."
         )
-    return _decode(upgrade(state) if version == 1 else state, form.types)
+    return _decode(upgrade(state) if version == 1 else state, {**_SHARED, **form.types})
 
 
 def own_attributes(attributes: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import pandas as pd
 from sktime.transformations.base import BaseTransformer
 
 from sktime_coherent._sktime.estimator import Estimator
-from sktime_coherent._sktime.forecaster import MTYPES, _all_pandas
+from sktime_coherent._sktime.hooks import MTYPES, all_pandas
 
 
 class FrameTransformer(Estimator, BaseTransformer):
@@ -27,6 +27,12 @@ class FrameTransformer(Estimator, BaseTransformer):
         "fit_is_empty": False,
     }
 
+    def update(self, X: Any, y: Any = None, update_params: bool = True) -> Any:
+        """Take in new or corrected rows, as the context of later ones."""
+        if isinstance(X, np.ndarray):
+            raise ValueError("An array does not say which periods it holds. Pass a pandas object to update.")
+        return super().update(X, y, update_params=update_params)
+
     def _labels(self, attributes: dict[str, Any]) -> dict[str, Any] | None:
         return {"by_column": attributes["_is_vectorized"]} if attributes["_is_fitted"] else None
 
@@ -35,7 +41,7 @@ class FrameTransformer(Estimator, BaseTransformer):
 
     def _check_X_y(self, X: Any = None, y: Any = None, return_metadata: bool = False) -> tuple[Any, ...]:
         given = [part for part in (X, y) if part is not None]
-        if X is None or not _all_pandas(given) or np.shape(X)[1:] > (1,) or vars(self).get("_is_vectorized"):
+        if X is None or not all_pandas(given) or np.shape(X)[1:] > (1,) or vars(self).get("_is_vectorized"):
             return super()._check_X_y(X=X, y=y, return_metadata=return_metadata)
         metadata = [{"as_given": True, "series_name": [X.name] if X.ndim == 1 else None}] * return_metadata
         return pd.DataFrame(X), None if y is None else pd.DataFrame(y), *metadata, None, None

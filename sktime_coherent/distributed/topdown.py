@@ -18,9 +18,9 @@ from sktime_coherent._core.split.sweep import BranchLaw
 from sktime_coherent._core.split.tasks import Task
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import following, span
-from sktime_coherent._frames.keys import bottom_mask, code_keys, total_mask
+from sktime_coherent._frames.keys import code_keys, total_mask
 from sktime_coherent._frames.panel import Panel, read_rows
-from sktime_coherent._frames.sales import Sales, lay_out, mostly_negative
+from sktime_coherent._frames.sales import Sales, mostly_negative, read_totals
 from sktime_coherent._sktime.forecaster import steps_after
 from sktime_coherent.distributed.store import DaskStore, add_by_node
 from sktime_coherent.distributed.table import TableColumns, constant, gather, reduce_tree, survey
@@ -127,7 +127,7 @@ def _fit(
     if len(given):
         rows = read_rows(given.index, "The table", like=cutoff)
         values = np.maximum(rows.numbers(given[columns.target]), 0)
-        totals = lay_out(rows, values, ~bottom_mask(rows.keys), np.nan, cutoff)
+        totals = read_totals(rows, values, cutoff)
     bottom = Panel(found.keys, span(calendar, found.stamps.min(), cutoff[0]), np.zeros((len(found.keys), 0)))
     if X is not None:
         X = columns.indexed(pd.DataFrame(X.compute() if dask.is_dask_collection(X) else X))

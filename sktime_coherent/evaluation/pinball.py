@@ -25,8 +25,9 @@ class WeightedScaledPinballLoss(BaseMetric):
     its series, and the result is the plain mean of the levels.
 
     Rows are matched by label. Rows absent from `y_true` or `y_train` are zeros, and absent
-    ``"__total"`` rows are sums of the bottom series. NaN is unknown, as is any sum that includes it,
-    and is skipped. A series with no scale (never sold, or constant) is left out of its level.
+    ``"__total"`` rows are sums of the bottom series. NaN is unknown, as is any sum that includes it and
+    any period that the feed missed, and is skipped.
+    A series with no scale (never sold, or constant) is left out of its level.
 
     Parameters
     ----------
@@ -105,7 +106,7 @@ class WeightedScaledPinballLoss(BaseMetric):
         if y_train is None:
             raise ValueError("The scales and weights come from the history: pass y_train.")
         train = Observed(y_train, "y_train")
-        true = Observed(y_true, "y_true", train.rows.calendar)
+        true = Observed(y_true, "y_true", train)
         rows = read_rows(y_pred.index, "y_pred", train.rows.calendar)
         names = list(rows.keys)
         for other in (train.rows, true.rows):

@@ -10,8 +10,9 @@ from sktime.forecasting.base import ForecastingHorizon
 from sktime.split.base import BaseSplitter
 
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import conform
-from sktime_coherent._frames.panel import read_rows, read_times
+from sktime_coherent._frames.calendar import locate
+from sktime_coherent._frames.finer import place
+from sktime_coherent._frames.panel import read_history, read_rows, read_stamps
 
 
 class _IndexSplitter(BaseSplitter):
@@ -33,7 +34,7 @@ class _IndexSplitter(BaseSplitter):
             yield from super().split_series(y)
             return
         for train, test in self.split(y):
-            yield _take(y, train), _take(y, test)
+            yield _with_quick_times(_take(y, train)), _take(y, test)
 
 
 class CalendarSplitter(_IndexSplitter):
@@ -41,7 +42,7 @@ class CalendarSplitter(_IndexSplitter):
 
     Lengths count periods of the calendar, not rows, so late starts and absent rows do not move a
     fold. The last fold ends on the last date. A series with no row in a fold's training window
-    cannot be forecast, and is left out of that fold's test rows.
+    cannot be forecast, and is left out of that fold's test rows. Those are sorted, as forecasts are.
 
     Parameters
     ----------
@@ -76,7 +77,7 @@ class CalendarSplitter(_IndexSplitter):
 
     def get_cutoffs(self, y: Any = None) -> pd.Index:
         """Return the last training date of each fold."""
-        calendar = read_times(_index_of(y))[0]
+        calendar = _calendar(_index_of(y))
         return calendar[[cutoff for _, cutoff in self._windows(len(calendar))]]
 
     def for_regressors(self, y: pd.DataFrame | pd.Series) -> BaseSplitter:
@@ -85,12 +86,12 @@ class CalendarSplitter(_IndexSplitter):
         Without it, `evaluate` looks up the rows of `y` in `X`, which fails for an `X` indexed by
         time alone or by only some of the keys.
         """
-        calendar, last_step = read_times(y.index)[0], self._steps().max()
+        calendar, last_step = _calendar(y.index), self._steps().max()
         windows = self._windows(len(calendar))
-        return _DateSplitter([calendar[[start, cutoff, cutoff + last_step]] for start, cutoff in windows])
+        return _DateSplitter(calendar, [(start, cutoff, cutoff + last_step) for start, cutoff in windows])
 
     def _split(self, y: pd.Index) -> Iterator[tuple[Array, Array]]:
-        rows, steps = read_rows(y), self._steps()
+        rows, steps = read_rows(y, like=_calendar(y)), self._steps()
         for start, cutoff in self._windows(len(rows.calendar)):
             train = np.flatnonzero((rows.period >= start) & (rows.period <= cutoff))
             is_trained = np.zeros(len(rows.keys), bool)
@@ -98,7 +99,9 @@ class CalendarSplitter(_IndexSplitter):
             is_tested = np.zeros(len(rows.calendar), bool)
             is_tested[cutoff + steps] = True
             test = np.flatnonzero(is_tested[rows.period])
-            yield train, test[is_trained[rows.series[test]]]
+            test = test[is_trained[rows.series[test]]]
+            # sktime's metrics match rows by position, and forecasts are sorted.
+            yield train, test[np.lexsort([rows.period[test], rows.series[test]])]
 
     def _steps(self) -> Array:
         fh = self.fh
@@ -133,18 +136,25 @@ class CalendarSplitter(_IndexSplitter):
 
 
 class _DateSplitter(_IndexSplitter):
-    """Folds given as (first, cutoff, last) dates. As for sktime's own `cv_X`, test rows include training."""
+    """Folds given as (first, cutoff, last) periods. As with sktime's `cv_X`, test rows include training."""
 
-    def __init__(self, folds: list[pd.Index]) -> None:
+    def __init__(self, calendar: pd.Index, folds: list[tuple[int, int, int]]) -> None:
+        self.calendar = calendar
         self.folds = folds
         super().__init__()
 
     def _split(self, y: pd.Index) -> Iterator[tuple[Array, Array]]:
-        calendar, period = read_times(y, "X")
-        for fold in self.folds:
-            dates = conform(calendar, fold, "X")
-            train, test = (((dates >= fold[0]) & (dates <= end))[period] for end in fold[1:])
+        stamps, _, codes = read_stamps(y, "X")
+        stretch, found, _ = place(stamps, self.calendar, "X", None, is_first=True)
+        period = np.append(locate(self.calendar, stretch), -1)[found]
+        for first, *ends in self.folds:
+            train, test = (((period >= first) & (period <= end))[codes] for end in ends)
             yield np.flatnonzero(train), np.flatnonzero(test)
+
+
+def _calendar(index: pd.Index) -> pd.Index:
+    """That of a history, refusing stray and irregular times as the forecasters do."""
+    return read_history(*read_stamps(index, "y")[:2])[0]
 
 
 def _index_of(y: Any) -> Any:
@@ -153,8 +163,46 @@ def _index_of(y: Any) -> Any:
     return y.index if isinstance(y, pd.DataFrame | pd.Series) else y
 
 
+class _QuickUnique:
+    """For an index of times: ``numpy.unique`` without first making an object of each."""
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.unique and len(args) == 1 and not kwargs:
+            return np.asarray(args[0].unique().sort_values())
+        return np.zeros(0).__array_function__(function, (np.ndarray,), args, kwargs)
+
+
+class _Periods(_QuickUnique, pd.PeriodIndex):
+    pass
+
+
+class _LocalTimes(_QuickUnique, pd.DatetimeIndex):
+    pass
+
+
+def _with_quick_times(y: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
+    """`evaluate` counts a fold's times by ``numpy.unique(index.get_level_values(-1))``.
+
+    With periods or a time zone that takes ten times as long as the forecast. Only that call on this one index
+    is changed: copies and slices of it are plain.
+    """
+    plain = y.index
+    if plain.nlevels == 1 or not isinstance(plain.levels[-1].dtype, pd.PeriodDtype | pd.DatetimeTZDtype):
+        return y
+
+    def get_level_values(level: Any) -> pd.Index:
+        values = plain.get_level_values(level)
+        if level == -1:
+            values.__class__ = _Periods if isinstance(values, pd.PeriodIndex) else _LocalTimes
+        return values
+
+    y.index = plain.view()
+    y.index.get_level_values = get_level_values
+    return y
+
+
 def _take(y: pd.DataFrame | pd.Series, positions: Array) -> pd.DataFrame | pd.Series:
     """Rows of `y`, by a slice where that is possible, since it keeps the index's frequency."""
-    if len(positions) and positions[-1] - positions[0] + 1 == len(positions):
+    if len(positions) and (np.diff(positions) == 1).all():
         return y.iloc[positions[0] : positions[-1] + 1]
     return y.iloc[positions]

@@ -110,7 +110,7 @@ class Plan:
         """Choose the upper levels, and fit their model and that of the items."""
         regressors = None
         if X is not None and X.shape[1] and options.use_regressors:
-            regressors = read_regressors(X, sales.bottom.keys, sales.bottom.calendar[-1:])
+            regressors = read_regressors(X, sales.bottom.keys, sales.bottom.calendar[-1:], feed=sales.feed)
         return cls._fit(options, sales, regressors, horizon, seed, make_store)
 
     @classmethod
@@ -153,12 +153,14 @@ class Plan:
         if regressors is not None:
             if X is not None:
                 regressors = read_regressors(X, sales.bottom.keys, cutoff, regressors)
-            regressors.require(earlier.calendar, calendar[calendar > earlier.calendar[-1]], earlier.keys)
+            regressors.require(
+                earlier.calendar, sales.received_after(earlier.calendar[-1]), earlier.keys, True
+            )
         if not nodes.describes(sales):
             nodes = Nodes(sales, self.options.hierarchy, record.levels)
         outgrown = refit and len(calendar) >= _REFIT_GROWTH * record.fitted_length
         if outgrown or not self.series.history.keys.equals(nodes.upper_keys(record.levels)):
-            return self._fit(self.options, sales, regressors, horizon, record.seed)
+            return self._fit(self.options, sales, regressors and regressors.relearned(), horizon, record.seed)
         record = replace(record, sales=sales, regressors=regressors)
         plan = Plan(self.options, record, Series.of(sales, record.levels, nodes))
         return replace(

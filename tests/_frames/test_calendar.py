@@ -29,6 +29,7 @@ def test_every_calendar_is_inferred_across_gaps_and_continued(calendar):
     assert list(following(found, 5)) == list(stamps[-5:])
     assert list(preceding(found, 2)) == list(stamps[:2])
     assert seasonal_period(found) == period
+    assert list(infer_calendar(bare(stamps))) == list(stamps)
     assert list(following(pickle.loads(pickle.dumps(found[-1:])), 5)) == list(stamps[-5:])
 
 

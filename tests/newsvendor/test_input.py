@@ -123,7 +123,7 @@ def test_degenerate_histories_give_finite_results(sales, sold_out):
 def test_unknown_days_are_not_zeros():
     y = pd.Series(np.where(np.arange(80) % 3, np.nan, np.random.default_rng(0).poisson(30, 80)))
     assert ICGPSNewsvendor(1, 1).fit(y, fh=1).predict().item() == pytest.approx(30, abs=3)
-    assert ICGPSNewsvendor(1, 1).fit(y.dropna(), fh=1).predict().item() < 15
+    assert ICGPSNewsvendor(1, 1).fit(y.fillna(0), fh=1).predict().item() < 15
 
 
 def test_hours_across_a_clock_change_keep_their_stamps():
