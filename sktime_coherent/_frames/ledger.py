@@ -11,7 +11,8 @@ import pandas as pd
 from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.demand.state import SalesHistory
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import season_phases, span
+from sktime_coherent._frames.calendar import season_phases
+from sktime_coherent._frames.feed import Feed
 from sktime_coherent._frames.hindsight import betrays_stockouts
 from sktime_coherent._frames.keys import match_keys, series_label
 from sktime_coherent._frames.panel import Panel, Rows, read_rows
@@ -60,13 +61,14 @@ class Ledger:
     regressors: Regressors | None
     cycle: int
     """The periods after which all seasons repeat."""
+    feed: Feed | None = None
 
     @classmethod
     def open(
         cls, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, columns: ColumnRoles, cycle: int = 1
     ) -> tuple[Self, Days]:
         """Read a first history, whose index gave `rows`."""
-        regressors = None
+        regressors, (feed, panel) = None, Feed.open(rows, demand(rows, y.iloc[:, 0]))
         if X is not None:
             names = columns.covariates
             names = (
@@ -75,14 +77,15 @@ class Ledger:
                 else names
             )
             _require_columns(X, names, "Name the known covariates with covariates=[...].")
-            regressors = read_regressors(X[names], rows.keys, rows.calendar) if names else None
+            regressors = read_regressors(X[names], rows.keys, rows.calendar, feed=feed) if names else None
         elif columns.covariates:
             raise ValueError(f"X is missing, but covariates={columns.covariates!r} names columns of it.")
-        ledger = cls(columns, rows.keys, rows.calendar, regressors, cycle)
-        sales = rows.panel(demand(rows, y.iloc[:, 0])).values
+        ledger = cls(columns, rows.keys, rows.calendar, regressors, cycle, feed)
+        sales = panel.values
         flags, time_out = ledger.stockouts(rows, y, X, rows.calendar, sales)
         if X is not None and columns.covariates is None:
             ledger.refuse_hindsight(X, sales, flags == 1)
+        ledger.unmiss(sales, flags)
         days = Days.of(
             sales, flags == 1, ledger.phases(rows.calendar), ledger.covariates(rows.calendar), time_out
         )
@@ -91,24 +94,20 @@ class Ledger:
     def enter(
         self, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, history: SalesHistory, gap: float = 0.0
     ) -> tuple[Self, Entries]:
-        """Read new or corrected rows. Periods between the history and them get the sales `gap`."""
+        """Read new or corrected rows. A `gap` of NaN makes the periods before them unknown, if new."""
         values, end = demand(rows, y.iloc[:, 0], RETURNS_IN_ANY_UPDATE), self.calendar[-1]
-        first, last = rows.calendar[0], max(rows.calendar[-1], end)
-        n_old = len(span(self.calendar, max(first, self.calendar[0]), end)) if first <= end else 0
-        known = history.read(last=max(n_old, 1))
-        old_days = self.calendar[-known.sales.shape[1] :]
-        sales = rows.panel(values, 0.0, onto=Panel(self.keys, old_days, known.sales))
-        keys, window = sales.keys, sales.calendar
-        sales.values[:, (window > end) & (window < first)] = gap
+        feed = self.feed or Feed.of(Panel(self.keys, self.calendar, history.read().sales))
+        feed, sales = feed.enter(rows, values, lambda n: history.read(last=n).sales)
+        keys, window, calendar, first = sales.keys, sales.calendar, feed.calendar, rows.calendar[0]
+        sales.values[:, (window > end) & (window < first)] += gap
         source = np.arange(len(keys)) if keys is self.keys else match_keys(keys, self.keys)
-        calendar = span(self.calendar, min(first, self.calendar[0]), last)
-        ledger = replace(self.with_covariates(X, keys), keys=keys, calendar=calendar)
+        ledger = replace(self.with_covariates(X, keys), keys=keys, calendar=calendar, feed=feed)
         n_new = int(np.count_nonzero(window > end))
         if n_new:
-            ledger.require(self.calendar, window[-n_new:], self.keys)
+            ledger.require(self.calendar, window[-n_new:][~feed.missed[-n_new:]], self.keys, observed=True)
 
         n_past = len(window) - n_new
-        before = _widened(known, source, n_past)
+        before = _widened(history.read(last=n_past), source, n_past)
         (flags, time_out), covariates = (
             ledger.stockouts(rows, y, X, window, sales.values),
             ledger.covariates(window),
@@ -118,9 +117,10 @@ class Ledger:
             (covariates, before.covariates),
             (time_out, before.time_out),
         ):
-            if first > end:  # flags go with their sales: X alone does not rewrite the past
-                given[:, :n_past] = np.nan
+            # Flags go with their sales: X alone does not rewrite the past.
+            given[:, : min(n_past, np.count_nonzero(window < first))] = np.nan
             np.copyto(given[:, :n_past], kept, where=np.isnan(given[:, :n_past]))
+        ledger.unmiss(sales.values, flags)
         days = Days.of(sales.values, flags == 1, self.phases(window), covariates, time_out)
         new = Days(*(np.ascontiguousarray(field[:, n_past:]) for field in days)) if n_new else None
 
@@ -137,6 +137,11 @@ class Ledger:
             whole[:, -n_past:] = part[:, :n_past]
         return ledger.trimmed(), Entries(past, np.where(changed, -1, source), new)
 
+    def unmiss(self, sales: Array, flags: Array) -> None:
+        """In the last periods' `sales`: a series that has no row because it was sold out sold nothing."""
+        if self.feed is not None and self.feed.missed.any():
+            sales[(flags == 1) & self.feed.missed[-sales.shape[1] :]] = 0
+
     def future(self, X: pd.DataFrame | None, times: pd.Index) -> Array:
         """(series, times, covariates) after the history. No flag is read."""
         ledger = self.with_covariates(X, self.keys)
@@ -149,11 +154,11 @@ class Ledger:
             return self
         return replace(self, regressors=read_regressors(X, keys, self.calendar[-1:], self.regressors))
 
-    def require(self, past: pd.Index, times: pd.Index, keys: pd.DataFrame) -> None:
+    def require(self, past: pd.Index, times: pd.Index, keys: pd.DataFrame, observed: bool = False) -> None:
         """Refuse to go on without the covariates at `times`."""
         if self.regressors is not None:
             try:
-                self.regressors.require(past[-_REMEMBERED:], times, keys)
+                self.regressors.require(past[-_REMEMBERED:], times, keys, observed)
             except ValueError as error:
                 raise ValueError(f"{error} Or leave the column out with covariates=[...].") from None
 
@@ -241,15 +246,13 @@ class Ledger:
         return np.concatenate(parts, axis=2, dtype=np.float32)
 
     def trimmed(self) -> Self:
-        """Without the covariates of the distant past, which the history holds."""
-        if self.regressors is None:
+        """Without the covariates of the distant past, which the history holds.
+
+        A table of events stays whole: a correction would read what it lacks as no event.
+        """
+        if self.regressors is None or self.regressors.reading.events:
             return self
-        since = self.calendar[-_REMEMBERED:][0]
-        recent = {
-            name: panel.on(span(self.calendar, since, max(panel.calendar[-1], since)), np.nan)
-            for name, panel in self.regressors.columns.items()
-        }
-        return replace(self, regressors=replace(self.regressors, columns=recent))
+        return replace(self, regressors=self.regressors.since(self.calendar[-_REMEMBERED:][0]))
 
 
 def key_seeds(keys: pd.DataFrame, seed: int) -> Array:

@@ -219,7 +219,7 @@ def read_history(stamps: pd.Index, counts: Array, name: str = "y") -> tuple[pd.I
     """The calendar of a history with `counts` rows at distinct `stamps`, and the rows in each period."""
     calendar, found = covering(infer_calendar(stamps, name), stamps, name)
     rows = np.bincount(found, counts).astype(np.int64)
-    check_spacing(calendar, rows, name)
+    check_spacing(calendar, rows, name, given=pd.Series(stamps, found))
     return calendar, rows
 
 
@@ -238,7 +238,7 @@ def continue_history(cutoff: pd.Index, rows: Array | None, index: pd.Index) -> t
     both = np.bincount(new + found, counts, len(calendar)).astype(np.int64)
     kept = both[old + 1 - len(rows) : old + 1]
     np.maximum(kept, rows, out=kept)
-    check_spacing(calendar, both, "y", old + 1 if calendar[0] == start else 0)
+    check_spacing(calendar, both, "y", old + 1 if calendar[0] == start else 0, pd.Series(stamps, new + found))
     return calendar[-1:], both
 
 

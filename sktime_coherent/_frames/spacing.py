@@ -1,5 +1,7 @@
 """Refusals of a history whose rows, though on one grid, are not spaced as that calendar's would be."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -27,16 +29,21 @@ _FILL_IN = (
 )
 
 
-def check_spacing(calendar: pd.Index, rows: Array, name: str, n_old: int = 0) -> None:
-    """Refuse stray or irregular times, given the `rows` in each period. The first `n_old` have been read."""
+def check_spacing(
+    calendar: pd.Index, rows: Array, name: str, n_old: int = 0, given: pd.Series | None = None
+) -> None:
+    """Refuse stray or irregular times, given the `rows` in each period. The first `n_old` have been read.
+
+    Messages spell a time as it was `given`, by position, which may be a few days off a month's working day.
+    """
     at = np.flatnonzero(rows)
     if n_old and rows[n_old:].all():
         return
-    _refuse_stray_end(calendar, at[::-1], rows, name, n_old)
+    _refuse_stray_end(calendar, at[::-1], rows, name, n_old, given)
     if len(at) == len(rows):
         return
     if not n_old:
-        _refuse_stray_end(calendar, at, rows, name, n_old)
+        _refuse_stray_end(calendar, at, rows, name, n_old, given)
         if _is_coarser(calendar, at):
             raise _irregular(calendar, at, name)
     for stretch in (at[-_STRETCH:], at[:_STRETCH])[: 1 if n_old else 2]:
@@ -87,15 +94,18 @@ def no_calendar(calendar: pd.Index, at: Array, name: str) -> ValueError:
     )
 
 
-def stray(calendar: pd.Index, at: int, nearest: int, name: str) -> ValueError:
+def stray(calendar: pd.Index, at: int, nearest: int, name: str, spelt: Any = None) -> ValueError:
     """The refusal of a time far from the others."""
     return ValueError(
-        f"{name} has the time {calendar[at]}, which looks stray: it stands {abs(at - nearest):,} period(s) "
-        f"from {calendar[nearest]}, where the bulk of the rows ends. Correct or drop it. {_FILL_IN}"
+        f"{name} has the time {calendar[at] if spelt is None else spelt}, which looks stray: it stands "
+        f"{abs(at - nearest):,} period(s) from {calendar[nearest]}, where the bulk of the rows ends. "
+        f"Correct or drop it. {_FILL_IN}"
     )
 
 
-def _refuse_stray_end(calendar: pd.Index, at: Array, rows: Array, name: str, n_old: int) -> None:
+def _refuse_stray_end(
+    calendar: pd.Index, at: Array, rows: Array, name: str, n_old: int, given: pd.Series | None
+) -> None:
     """`at` runs from one end inwards. A few times are stray if far off, or if apart and with too few rows."""
     gaps, is_last = np.abs(np.diff(at)), at[0] > at[-1]
     few = min(max(3, len(at) // 10), len(at) // 3, int(np.count_nonzero(at >= n_old)))
@@ -115,7 +125,9 @@ def _refuse_stray_end(calendar: pd.Index, at: Array, rows: Array, name: str, n_o
             len(at) >= 12 or rest == len(at) - outer - 2 > 2
         )
         if is_far or (is_last and is_thin and is_apart):
-            raise stray(calendar, at[outer], at[outer + 1], name)
+            raise stray(
+                calendar, at[outer], at[outer + 1], name, None if given is None else given.get(at[outer])
+            )
 
 
 def _is_coarser(calendar: pd.Index, at: Array, chance: float = 1e-4) -> bool:

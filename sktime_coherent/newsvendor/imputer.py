@@ -153,6 +153,8 @@ class CensoredDemandImputer(FrameTransformer):
             gain = np.nan_to_num(demand - days.sales[:, first:])[is_bottom]
             demand[~is_bottom] += membership(rows.keys[is_bottom], rows.keys[~is_bottom]) @ gain
 
+        given = np.isnan(demand[rows.series, rows.period])  # an absurd value is left to the forecaster
+        demand[rows.series[given], rows.period[given]] = rows.numbers(X.iloc[:, 0])[given]
         result = pd.DataFrame(demand[rows.series, rows.period], X.index, X.columns)
         absent = days.sold_out[:, first:] & (demand > 0)
         absent[rows.series, rows.period] = False
