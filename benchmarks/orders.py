@@ -1,5 +1,6 @@
 """The ICGPS paper's experiments on simulated demand, in closed loop.
 
+python benchmarks/orders.py families   the default, on four families of demand at three service levels
 python benchmarks/orders.py weibull    a head trained on Thompson sampling's own prior
 python benchmarks/orders.py shifts     other families and other scales than that prior
 python benchmarks/orders.py loss       validation loss against regret
@@ -21,6 +22,11 @@ from sktime_coherent.newsvendor import Episodes, baselines, meta_train
 
 SHAPE, PRIOR_SHAPE, PRIOR_RATE = 1.5, 4.0, 4 * 20**1.5
 N_DAYS, WARM_UP, FIRST_ORDER = 100, 5, 20
+MEAN = special.gamma(1 + 1 / SHAPE)
+OTHER_FAMILIES = {
+    "Lognormal": lambda scale: stats.lognorm(1.0, scale=scale * MEAN * np.exp(-0.5)),
+    "Narrow gamma": lambda scale: stats.gamma(16, scale=scale * MEAN / 16),
+}
 
 
 def prior_scales(rng, count):
@@ -44,10 +50,10 @@ def play(policy, demand):
 class Trials:
     """Demand for some trials of each setting, and the regret of a policy on them."""
 
-    def __init__(self, settings, count):
+    def __init__(self, settings, count, n_days=N_DAYS):
         """`settings` maps a name to a service level and a function from prior scales to a scipy law."""
         rng = np.random.default_rng(2024)
-        scales, chances = prior_scales(rng, count), rng.random((count, N_DAYS))
+        scales, chances = prior_scales(rng, count), rng.random((count, n_days))
         self.levels = pd.Series({name: level for name, (level, _) in settings.items()}).rename_axis("setting")
         self.laws = {name: law(scales) for name, (_, law) in settings.items()}
         self.demand = {name: long_frame(law.ppf(chances)) for name, law in self.laws.items()}
@@ -105,11 +111,27 @@ def on_the_prior(count, n_chronos):
     against_thompson(trials, regrets)
 
 
+def families(count, _):
+    laws = {"Weibull": weibull, **OTHER_FAMILIES}
+    laws["Negative binomial"] = lambda scale: stats.nbinom(5, 5 / (5 + scale * MEAN))
+    settings = {f"{name}, {level}": (level, law) for name, law in laws.items() for level in (0.5, 0.9, 0.98)}
+    trials = Trials(settings, count, n_days=300)
+    regrets = trials.of_model(), trials.of_thompson(), trials.of_baseline(baselines.KaplanMeier)
+    ours, thompson, kaplan_meier = (pd.DataFrame(regret).mean() for regret in regrets)
+    on_prior = ours.index.str.startswith("Weibull")
+    ratios = {
+        "Thompson sampling, on its own Weibull prior": (ours / thompson)[on_prior],
+        "Thompson sampling, on the three other families": (ours / thompson)[~on_prior],
+        "Kaplan-Meier, on all four": ours / kaplan_meier,
+    }
+    print_table(
+        {name: {"Ratio": f"{stats.gmean(part):.2f}"} for name, part in ratios.items()}, "Regret over that of"
+    )
+
+
 def shifts(count, n_chronos):
-    mean = special.gamma(1 + 1 / SHAPE)
     laws = {
-        "Lognormal": lambda scale: stats.lognorm(1.0, scale=scale * mean * np.exp(-0.5)),
-        "Narrow gamma": lambda scale: stats.gamma(16, scale=scale * mean / 16),
+        **OTHER_FAMILIES,
         "Weibull, scale / 5": lambda scale: weibull(scale / 5),
         "Weibull, scale x 5": lambda scale: weibull(scale * 5),
     }
@@ -138,7 +160,12 @@ def loss_against_regret(count, _):
 
 
 if __name__ == "__main__":
-    experiments = {"weibull": on_the_prior, "shifts": shifts, "loss": loss_against_regret}
+    experiments = {
+        "families": families,
+        "weibull": on_the_prior,
+        "shifts": shifts,
+        "loss": loss_against_regret,
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("experiment", choices=experiments)
     parser.add_argument("--trials", type=int, default=240)

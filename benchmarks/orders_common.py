@@ -2,8 +2,25 @@
 
 import numpy as np
 import pandas as pd
+from m5_data import load_store
 
 DEVICE = "cpu:bfloat16"
+
+
+def read_demand(data, name):
+    """Series x dates."""
+    if name == "m5":
+        return load_store(data, "CA_1").y.iloc[:, 0].unstack().iloc[::10].reset_index(drop=True).astype(float)
+    table = pd.read_parquet(data / "demand" / f"{name}.parquet")
+    wide = table.pivot(index="series", columns="date", values="demand").T.asfreq("D").T.fillna(0)
+    return wide[wide.iloc[:, -400:].mean(axis=1) > 1].astype(float)
+
+
+def read_vn2(data):
+    """Series x weeks: the sales, and whether there was stock."""
+    table = pd.read_parquet(data / "field" / "vn2_history.parquet")
+    table = table.set_index(["DepartmentGroup", "Department", "Product", "Store", "date"])
+    return table["sales"].unstack(), table["in_stock"].unstack()
 
 
 def long_frame(values, name="sales", times=None):

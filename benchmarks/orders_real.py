@@ -1,10 +1,13 @@
 """Real demand, censored on purpose so that the truth is known.
 
+python benchmarks/orders_real.py DATA year         a year in closed loop, against Kaplan-Meier's three forms
+python benchmarks/orders_real.py DATA coarse       monthly car parts, and the weeks around Christmas in VN2
 python benchmarks/orders_real.py DATA policies     the two policies and the baselines, in closed loop
 python benchmarks/orders_real.py DATA backbones    where Chronos-2 repays its cost
 python benchmarks/orders_real.py DATA imputer      the bias before and after CensoredDemandImputer
 
-DATA holds ``demand/{bakery,yaz}.parquet``, with the columns series, date and demand, and the folder ``m5``.
+DATA holds ``demand/{bakery,yaz,superstore}.parquet``, with the columns series, date and demand,
+``hierarchies/carparts.parquet``, ``field/vn2_history.parquet`` and the folder ``m5``.
 """
 
 import argparse
@@ -12,23 +15,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from m5_data import load_store
-from orders_common import DEVICE, long_frame, print_table, ratio
+from orders_common import DEVICE, long_frame, print_table, ratio, read_demand, read_vn2
+from scipy import stats
 
 from sktime_coherent import CensoredDemandImputer, E2ETDForecaster, ICGPSNewsvendor
 from sktime_coherent.evaluation import NewsvendorCost, simulate_orders
 from sktime_coherent.newsvendor import baselines
 
 MEMORY, HORIZON = 28, 14
-
-
-def read_demand(data, name):
-    """Series x dates."""
-    if name == "m5":
-        return load_store(data, "CA_1").y.iloc[:, 0].unstack().iloc[::10].reset_index(drop=True).astype(float)
-    table = pd.read_parquet(data / "demand" / f"{name}.parquet")
-    wide = table.pivot(index="series", columns="date", values="demand").T.asfreq("D").T.fillna(0)
-    return wide[wide.iloc[:, -400:].mean(axis=1) > 1].astype(float)
 
 
 def censor(wide, level):
@@ -41,6 +35,80 @@ def censor(wide, level):
         long_frame(part[:, MEMORY:], name, wide.columns[MEMORY:])
         for part, name in zip(parts, names, strict=True)
     ]
+
+
+def year(data):
+    """Each series counts alike. The first four weeks are stocked at their 30% quantile."""
+    rows = {}
+    for name in ("yaz", "bakery", "superstore"):
+        wide = read_demand(data, name).iloc[:, -393:]
+        demand = long_frame(wide.to_numpy(), times=wide.columns)
+        first = dict(enumerate(np.ceil(wide.iloc[:, :28].quantile(0.3, axis=1))))
+        for level in (0.5, 0.9):
+            contenders = {
+                "Ours": ICGPSNewsvendor(level, 1 - level),
+                "All days": baselines.KaplanMeier(level),
+                "By weekday": baselines.KaplanMeier(level, sp=7),
+                "By weekday, last 12": baselines.KaplanMeier(level, sp=7, window=12),
+            }
+            costs, price = {}, NewsvendorCost(level, 1 - level)
+            for label, policy in contenders.items():
+                played = simulate_orders(policy, demand, first_order=first, warm_up=28)
+                cost = price.by_row(played["demand"], played["order"]).groupby("series").mean()
+                costs[label] = np.mean(cost.to_numpy() / wide.mean(axis=1).to_numpy())
+            ours = costs.pop("Ours")
+            rows[f"{name}, level {level}"] = {label: ours / cost for label, cost in costs.items()}
+    table = pd.DataFrame(rows).T
+    table.loc["Geometric mean"] = stats.gmean(table)
+    print_table(table.map("{:.3f}".format).to_dict("index"), "Our cost over Kaplan-Meier's")
+
+
+def one_step_quantiles(model, wide, flags, n_periods, levels):
+    """(series, periods, levels) for each of the last periods of `wide`, from those before it."""
+    y, X = wide.stack().to_frame("sales"), flags.stack().to_frame("stockout")
+    times, quantiles = y.index.get_level_values(-1), []
+    for time in wide.columns[-n_periods - 1 : -1]:
+        new = times == time if quantiles else times <= time
+        model.update(y[new], X=X[new]) if quantiles else model.fit(y[new], X=X[new], fh=1)
+        quantiles.append(model.predict_quantiles(alpha=levels).to_numpy())
+    return np.stack(quantiles, axis=1)
+
+
+def coarse(data):
+    def cost(orders, demand, level):
+        return np.nanmean(np.maximum(level * (demand - orders), (level - 1) * (demand - orders)))
+
+    levels, rows = [0.5, 0.8, 0.9, 0.95, 0.98], {}
+    wide = (
+        pd.read_parquet(data / "hierarchies" / "carparts.parquet").set_index(["part", "date"])["y"].unstack()
+    )
+    ours, demand = one_step_quantiles(ICGPSNewsvendor(), wide, wide < 0, 12, levels), wide.to_numpy(float)
+    for window in (12, 24):
+        past = np.lib.stride_tricks.sliding_window_view(demand[:, :-1], window, axis=1)[:, -12:]
+        theirs = np.quantile(past, levels, axis=2, method="inverted_cdf")
+        seen = demand[:, -12:]
+        rows[f"The last {window} months"] = {
+            f"Level {p}": f"{cost(ours[..., i], seen, p) / cost(theirs[i], seen, p):.3f}"
+            for i, p in enumerate(levels)
+        }
+    print_table(rows, "Car parts: our cost over the quantile of")
+
+    (sales, in_stock), rows = read_vn2(data), {}
+    demand, weeks = sales.where(in_stock).to_numpy(float)[:, -52:], sales.columns[-52:]
+    peak = np.nanmean(demand, axis=0).argmax()
+    for label, model in {
+        "Pooled": ICGPSNewsvendor(),
+        "`pooled=False`": ICGPSNewsvendor(pooled=False),
+    }.items():
+        orders = one_step_quantiles(model, sales, ~in_stock, 52, [0.9])[..., 0]
+        met = np.nanmean(np.where(np.isnan(demand), np.nan, orders >= demand), axis=0)
+        rows[label] = {
+            f"Service, week of {weeks[peak]:%d %B}": f"{met[peak]:.1%}",
+            "Service, worst week": f"{met.min():.1%}",
+            "Service, all weeks": f"{met.mean():.1%}",
+            "Cost": f"{cost(orders, demand, 0.9):.4f}",
+        }
+    print_table(rows, "VN2's last year, at level 0.9")
 
 
 def policies(data):
@@ -135,7 +203,13 @@ def imputer(data):
 
 
 if __name__ == "__main__":
-    experiments = {"policies": policies, "backbones": backbones, "imputer": imputer}
+    experiments = {
+        "year": year,
+        "coarse": coarse,
+        "policies": policies,
+        "backbones": backbones,
+        "imputer": imputer,
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("experiment", choices=experiments)

@@ -45,11 +45,15 @@ def trained_on(demand, stock, size):
     """A light head and a ChronosFlow that have seen only these sales and stock-outs."""
     sales = flat(np.minimum(demand, stock))
     episodes = Episodes(sales, flat(demand >= stock), units=np.ones(len(sales)))
-    options = {"scale_free": False, "progress": False, "rounds": 3}
-    light = meta_train(episodes, round_size=size, **options)
-    return light, meta_train(
-        episodes, start=light, backbone="chronos", round_size=size // 12, device=DEVICE, **options
+    options = {"scale_free": False, "progress": False}
+    light = meta_train(episodes, rounds=3, round_size=size, **options)
+    # Chronos-2 reads the examples once, so further rounds cost little.
+    options |= {"rounds": 8, "round_size": min(size // 3, 12_000), "learning_rate": 3e-3, "device": DEVICE}
+    heavy = meta_train(episodes, start=light, backbone="chronos", **options)
+    print(
+        f"Chronos-2 moved the validation loss by {min(heavy.validation_loss) - heavy.validation_loss[0]:.4f}"
     )
+    return light, heavy
 
 
 def all_orders(demand, stock):

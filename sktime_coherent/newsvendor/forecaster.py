@@ -28,8 +28,7 @@ from sktime_coherent._frames.stock import key_index
 from sktime_coherent._sktime.estimator import DataTags
 from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent.newsvendor import stored
-from sktime_coherent.newsvendor.model import DemandFlow
-from sktime_coherent.newsvendor.options import known_afterwards, read_columns, read_rules
+from sktime_coherent.newsvendor.options import known_afterwards, read_columns, read_flow, read_rules
 
 
 class ICGPSNewsvendor(SampleForecaster):
@@ -72,7 +71,8 @@ class ICGPSNewsvendor(SampleForecaster):
     sp : int, optional
         Periods in the season. By default a week of days, a day of hours, or a year.
     model : {"light", "chronos"}, path or DemandFlow, default "light"
-        "chronos" is ChronosFlow, which downloads ``amazon/chronos-2``. See `meta_train` for your own.
+        "light" has a head for days and less, and one for weeks and more. "chronos" is ChronosFlow, which
+        downloads ``amazon/chronos-2``. See `meta_train` for your own.
     device : str, default "cpu"
         Where Chronos-2 runs, such as "cuda". Append ":bfloat16" for half precision.
     n_samples : int, default 1000
@@ -222,7 +222,7 @@ class ICGPSNewsvendor(SampleForecaster):
         check_count("lookahead", self.lookahead)
         check_count("n_samples", self.n_samples)
         columns = read_columns(self.get_params(deep=False))
-        flow = DemandFlow.load(self.model)
+        flow = read_flow(self.model, self.cutoff)
         rules = read_rules(self.cutoff, self.sp, self.strict, self.unit, flow.settings)
         seed, rows = draw_seed(self.random_state), read_rows(y.index, like=self.cutoff)
         rows = replace(rows, calendar=span(self.cutoff, rows.calendar[0], self.cutoff[0]))

@@ -18,8 +18,7 @@ from sktime_coherent._frames.panel import Rows, read_rows
 from sktime_coherent._sktime.estimator import DataTags
 from sktime_coherent._sktime.transformer import FrameTransformer
 from sktime_coherent.newsvendor import stored
-from sktime_coherent.newsvendor.model import DemandFlow
-from sktime_coherent.newsvendor.options import known_afterwards, read_columns, read_rules
+from sktime_coherent.newsvendor.options import known_afterwards, read_columns, read_flow, read_rules
 from sktime_coherent.newsvendor.pipeline import DemandPipeline
 
 
@@ -120,7 +119,7 @@ class CensoredDemandImputer(FrameTransformer):
             raise ValueError(f"trim must be a number from 0 to below 1, not {self.trim!r}.")
         self._workers()
         columns, rows = read_columns(self.get_params(deep=False)), read_rows(X.index)
-        flow = DemandFlow.load(self.model)
+        flow = read_flow(self.model, rows.calendar)
         rules = read_rules(rows.calendar, self.sp, self.strict, self.unit, flow.settings)
         seed, (ledger, days) = draw_seed(self.random_state), Ledger.open(rows, X, y, columns, rules.cycle)
         self._record = stored.ImputerRecord(seed, flow, ledger, rules, SalesHistory((days,)))

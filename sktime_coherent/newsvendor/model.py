@@ -19,6 +19,7 @@ FORMAT_VERSION = 2
 """Changes with the folder's layout, the head's layers or the meaning of the features.
 Format 1 lacked the settings."""
 BACKBONES = ("light", "chronos")
+_HEADS = (*BACKBONES, "coarse")
 _SHIPPED = Path(__file__).parent / "heads"
 _CONFIG, _WEIGHTS = "config.json", "head.safetensors"
 
@@ -51,7 +52,7 @@ class DemandFlow:
 
     @classmethod
     def load(cls, model: "str | PathLike[str] | DemandFlow") -> Self:
-        """Read a shipped head, ``"light"`` or ``"chronos"``, or a folder that `save` wrote."""
+        """Read a folder that `save` wrote, or a shipped head: ``"light"``, ``"coarse"`` or ``"chronos"``."""
         require("torch", "nflows", "safetensors")
         from safetensors import safe_open
 
@@ -59,7 +60,7 @@ class DemandFlow:
             return model
         folder = None
         if isinstance(model, str | PathLike):
-            folder = _SHIPPED / model if model in BACKBONES else Path(model)
+            folder = _SHIPPED / model if model in _HEADS else Path(model)
         if folder is None or not (folder / _CONFIG).is_file():
             raise ValueError(
                 f"model must be 'light', 'chronos', a DemandFlow or a folder with a saved one, not {model!r}."

@@ -11,8 +11,9 @@ from sktime_coherent._core.demand.bank import Bank
 from sktime_coherent._core.demand.settings import BankSettings
 from sktime_coherent._core.demand.state import SalesRules
 from sktime_coherent._core.parameters import check_choice, check_count
-from sktime_coherent._frames.calendar import as_dates, seasonal_period, weekly_period
+from sktime_coherent._frames.calendar import as_dates, period_length, seasonal_period, weekly_period
 from sktime_coherent._frames.ledger import ColumnRoles
+from sktime_coherent.newsvendor.model import DemandFlow
 
 _AFTERWARDS = "stockout", "stock", "hours_out"
 
@@ -35,6 +36,12 @@ def read_columns(parameters: Mapping[str, Any]) -> ColumnRoles:
             raise ValueError(f"covariates must be known in advance, and the column {name!r} is not.")
     flag = stockout if stock is None else stock
     return ColumnRoles(flag, stock is not None, named, afterwards, hours, float(opening or 1))
+
+
+def read_flow(model: Any, calendar: pd.Index) -> DemandFlow:
+    """The demand model. The light one has a head of its own for weeks and longer periods."""
+    is_coarse = (period_length(calendar) or pd.Timedelta(0)) >= pd.Timedelta(days=6)
+    return DemandFlow.load("coarse" if is_coarse and isinstance(model, str) and model == "light" else model)
 
 
 def read_rules(calendar: pd.Index, sp: Any, strict: Any, unit: Any, settings: BankSettings) -> SalesRules:

@@ -1,4 +1,4 @@
-"""Train the two shipped heads, from simulated episodes alone.
+"""Train the shipped heads, from simulated episodes alone.
 
 python -m sktime_coherent.newsvendor.pretrain FOLDER
 """
@@ -9,10 +9,17 @@ from pathlib import Path
 
 from sktime_coherent._core.demand.episodes import simulate_episodes
 from sktime_coherent.newsvendor.meta import meta_train
+from sktime_coherent.newsvendor.model import DemandFlow
+
+
+def train_coarse(light: DemandFlow, rounds: int, round_size: int) -> DemandFlow:
+    """The `light` head, trained on for weeks and longer periods."""
+    episodes = functools.partial(simulate_episodes, coarse=True)
+    return meta_train(episodes, start=light, rounds=rounds, round_size=round_size, learning_rate=2e-3)
 
 
 def main() -> None:
-    """Write the folders ``light`` and ``chronos``."""
+    """Write the folders ``light``, ``coarse`` and ``chronos``."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--device", default="cpu:bfloat16", help="where Chronos-2 runs")
@@ -24,6 +31,7 @@ def main() -> None:
         simulate_episodes, start=None, rounds=args.rounds, round_size=args.round_size, learning_rate=4e-3
     )
     light.save(args.folder / "light")
+    train_coarse(light, -(-args.rounds // 6), args.round_size).save(args.folder / "coarse")
     # Examples cost a hundred times more here, so more of them have patterns that the filters lack.
     chronos = meta_train(
         functools.partial(simulate_episodes, cycles=0.8),

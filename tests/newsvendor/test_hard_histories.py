@@ -166,3 +166,14 @@ def test_totals_count_the_demand_so_far_and_not_the_sales(data, flags):
     completed = CensoredDemandImputer(method="mean").fit_transform(data.y, flags)
     np.testing.assert_allclose(so_far[:, 0], completed["sales"].unstack().iloc[:, -6:].sum(axis=1))
     np.testing.assert_allclose(model.predict_demand(), model.predict_proba().mean())
+
+
+def test_monthly_slow_movers_cost_less_than_a_years_quantile():
+    rng, months = np.random.default_rng(0), pd.period_range("2021-01", periods=41, freq="M")
+    rate = rng.gamma(1, 1, (600, 1)) * np.exp(-rng.uniform(0, 0.05, (600, 1)) * np.arange(41))
+    demand = pd.DataFrame(rng.poisson(rate * rng.gamma(0.7, 1 / 0.7, rate.shape)), columns=months)
+    orders = ICGPSNewsvendor().fit(demand.iloc[:, :-1].stack(), fh=1).predict().to_numpy()
+    simple = np.quantile(demand.iloc[:, -13:-1], 0.9, axis=1, method="inverted_cdf")
+    coming = rng.poisson(rate[:, -1] * rng.gamma(0.7, 1 / 0.7, (200, 600)))
+    ours, theirs = (np.maximum(9 * (coming - order), order - coming).mean() for order in (orders, simple))
+    assert ours < theirs

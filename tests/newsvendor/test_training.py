@@ -67,11 +67,11 @@ def test_a_folder_holds_no_pickle_and_has_a_version(data, flags, tmp_path):
 
 def test_the_shipped_heads_are_small():
     files = list((Path(newsvendor.__file__).parent / "heads").glob("*/*"))
-    assert len(files) == 4
+    assert len(files) == 6
     assert sum(path.stat().st_size for path in files) < 5e6
 
 
-def test_the_pretraining_command_writes_both_heads(tmp_path, monkeypatch):
+def test_the_pretraining_command_writes_all_heads(tmp_path, monkeypatch):
     monkeypatch.setattr(
         sys, "argv", ["pretrain", str(tmp_path), "--rounds=1", "--round-size=64", "--device=cpu"]
     )
@@ -80,7 +80,8 @@ def test_the_pretraining_command_writes_both_heads(tmp_path, monkeypatch):
     )
     pretrain.main()
     light, heavy = DemandFlow.load(tmp_path / "light"), DemandFlow.load(tmp_path / "chronos")
-    assert (light.backbone, heavy.backbone) == ("light", "chronos")
+    coarse = DemandFlow.load(tmp_path / "coarse")
+    assert (light.backbone, coarse.backbone, heavy.backbone) == ("light", "light", "chronos")
     np.testing.assert_array_equal(heavy.weights["last.weight"], light.weights["last.weight"])
 
 

@@ -38,7 +38,7 @@ SCALE, SPREAD, SHARED, KNEE, SEEN, SILENCE, _N_ANCHORS = range(7)
 highest sale of late, the share of recent days whose demand was seen, and the days without a sale over the
 usual longest."""
 _OUT_OF_LATE, _SLOT_OUT_OF_LATE = _MEANS + 6 * _N_RATES + 2, 3 + 6 * _N_SLOT_RATES + 1
-_SLOT_STRAYED = 3 + 4 * _N_SLOT_RATES
+_SLOT_STRAYED, _SLOT_UNSOLD, _UNSOLD = 3 + 4 * _N_SLOT_RATES, 3 + 5 * _N_SLOT_RATES, _MEANS + 5 * _N_RATES + 2
 _FAR = 1.5
 """In logs. A weekday that lies this far above the filters a second time running is no outlier."""
 
@@ -266,7 +266,8 @@ def _take_in(
         low, high = -np.inf, _log_zero(state, unit, offset, memory.log_zero)
     state[_ZEROS] = (state[_ZEROS] + 1) * (least == 0)
     record = SLOTS + slot * SLOT_SIZE
-    if state[record + _SLOT_STRAYED] > 1.2 and sizes.max() - sizes.min() == sp - 1:
+    strayed = state[record + _SLOT_STRAYED] - 1.5 * state[record + _SLOT_UNSOLD] > 1.2  # not by a closure
+    if strayed and state[_UNSOLD] < 0.8 and sizes.max() - sizes.min() == sp - 1:
         for k in range(N_FILTERS):
             above = low - one.project(state, starts[k], sizes[k], design, work)[0]
             if above > _FAR and sizes[k] > sizes.min():

@@ -8,6 +8,8 @@ from scipy import special
 from sktime_coherent._core.typing import Array
 
 FAMILIES = ("weibull", "gamma", "lognormal", "normal", "negative binomial", "log-logistic")
+_PACE = {52: 4, 12: 12, 4: 24}
+"""By the periods in a year: how many days' drift one of them holds. Sums over days smooth some away."""
 _FAMILY_SHARES = (0.24, 0.2, 0.17, 0.09, 0.25, 0.05)
 
 
@@ -64,13 +66,14 @@ class Episodes:
                 )
 
 
-def simulate_episodes(rng: np.random.Generator, n_episodes: int = 128, cycles: float = 0.12) -> Episodes:
+def simulate_episodes(
+    rng: np.random.Generator, n_episodes: int = 128, cycles: float = 0.12, coarse: bool = False
+) -> Episodes:
     """Draw episodes of one length from the broad prior that the shipped heads are trained on.
 
     Demand comes from six families at scales from 0.05 to 500, as counts or fractions. Some of it is
     independent from day to day. The rest has weekdays, drift, jumps, cycles, promotions, spikes, closed
-    days and spells without demand. Some are slow movers that fade, and some stop selling for good.
-    `stock_shelves` censors it.
+    days and spells without demand. `stock_shelves` censors it.
 
     Parameters
     ----------
@@ -78,29 +81,38 @@ def simulate_episodes(rng: np.random.Generator, n_episodes: int = 128, cycles: f
     n_episodes : int, default 128
     cycles : float, default 0.12
         The share of the moving series with a cycle of 3 to 45 periods, besides their season.
+    coarse : bool, default False
+        Weeks, months and quarters in place of days. Demand moves further in a period, many series are lumpy
+        slow movers, and some fade or stop selling.
 
     Returns
     -------
     Episodes
     """
     n_days = int(rng.choice([24, 80, 200, 400, 1000], p=[0.25, 0.3, 0.25, 0.17, 0.03]))
-    sp = int(rng.choice([7, 1, 12, 52], p=[0.76, 0.07, 0.13, 0.04]))
-    n_days = min(n_days, {12: 80, 52: 200}.get(sp, n_days))
-    dice = _Dice(rng, n_episodes, n_days, sp)
-    slow = dice.chance(0.4 if sp > 7 else 0.08)
-    lively = dice.chance(0.58) | ((sp > 7) & dice.chance(0.8))
-    pattern = _season(dice, sp) * (lively & dice.chance(0.85 if sp == 7 else 0.4))
+    sp = int(rng.choice([7, 1, 12], p=[0.86, 0.1, 0.04]))
+    if coarse:
+        sp = int(rng.choice(list(_PACE), p=[0.47, 0.47, 0.06]))
+        n_days = min(n_days, 200 if sp == 52 else 80)
+    dice = _Dice(rng, n_episodes, n_days, _PACE[sp] if coarse else 1)
+    slow = dice.chance(0.45) if coarse else np.zeros((n_episodes, 1), bool)
+    lively = dice.chance(0.9 if coarse else 0.58)
+    pattern = _season(dice, sp) * (lively & dice.chance(0.4 if coarse else 0.85))
     covariates = None
     if rng.random() < 0.15:
         covariates = (rng.random(dice.shape) < dice.between(0.03, 0.4))[..., None].astype(np.float32)
         pattern = pattern + covariates[..., 0] * dice.normal(0.4, 0.4) * dice.chance(0.7)
     usual = dice.between(2, 500)
-    usual = np.where(slow | dice.chance(0.08), dice.between(0.05, 3), usual)
-    relative = np.exp(np.clip(pattern + _movement(dice, cycles) * (lively & dice.chance(0.9)), -5, 5))
+    usual = np.where(slow | dice.chance(0.05 if coarse else 0.15), dice.between(0.05, 3), usual)
+    relative = np.exp(
+        np.clip(pattern + _movement(dice, cycles, sp if coarse else 365) * (lively & dice.chance(0.9)), -5, 5)
+    )
 
     cv = np.where(lively, dice.between(0.1, 0.9), dice.between(0.15, 1.5))
     cv = np.where(dice.chance(0.03), dice.between(0.01, 0.15), cv)
-    cv = np.where(slow & dice.chance(0.5), dice.between(0.5, 2.5), cv)
+    if coarse:
+        cv = np.where(slow & dice.chance(0.5), dice.between(0.5, 2.5), cv)
+        cv = np.where(~slow & dice.chance(0.3), dice.between(0.03, 0.3), cv)
     swings = _season(dice, sp) * 0.4 * dice.chance(0.5) + _wander(dice, 0.97) * 0.25 * dice.chance(0.4)
     cv = np.clip(cv * np.exp(lively * swings) * relative ** -(0.5 * rng.random((n_episodes, 1))), 0.005, 2.5)
     family = rng.choice(len(FAMILIES), n_episodes, p=_FAMILY_SHARES)
@@ -146,8 +158,8 @@ def stock_shelves(rng: np.random.Generator, demand: Array, guess: Array, units: 
 class _Dice:
     """Random columns with one value for each episode. A period moves demand `pace` times as far as a day."""
 
-    def __init__(self, rng: np.random.Generator, n_episodes: int, n_days: int, sp: int = 1) -> None:
-        self.sp, self.pace = sp, {12: 12, 52: 4}.get(sp, 1)
+    def __init__(self, rng: np.random.Generator, n_episodes: int, n_days: int, pace: int = 1) -> None:
+        self.pace = pace
         self.rng, self.shape, self.days = rng, (n_episodes, n_days), np.arange(n_days)
 
     def chance(self, share: float) -> Array:
@@ -182,28 +194,23 @@ def _season(dice: _Dice, sp: int) -> Array:
     return (effects - effects.mean(axis=1, keepdims=True))[:, dice.days % sp]
 
 
-def _movement(dice: _Dice, cycles: float) -> Array:
+def _movement(dice: _Dice, cycles: float, year: int) -> Array:
     """The log level over time."""
-    rng, days = dice.rng, dice.days
-    path = _wander(dice, 0.995**dice.pace) * dice.between(0.05, 0.8) * dice.chance(0.7)
+    rng, days, pace = dice.rng, dice.days, dice.pace
+    path = _wander(dice, 0.995**pace) * dice.between(0.05, 0.8) * dice.chance(0.7)
     path += _wander(dice, 0.95) * dice.between(0.04, 0.35) * dice.chance(0.5)
     path += _wander(dice, 0.6) * dice.between(0.04, 0.3) * dice.chance(0.5)
-    jumps = dice.events(dice.between(0.002, 0.02) * dice.pace**0.5 * dice.chance(0.35)) * dice.between(
-        0.15, 1.2
-    )
+    jumps = dice.events(dice.between(0.002, 0.02) * pace**0.5 * dice.chance(0.35)) * dice.between(0.15, 1.2)
     path += np.cumsum(jumps * rng.standard_normal(dice.shape), axis=1)
-    path += np.tanh(days * dice.pace * dice.normal(0, 0.004)) * 2 * dice.chance(0.15)
-    path -= (
-        np.maximum(days - rng.uniform(-0.5, 1, (len(path), 1)) * len(days), 0)
-        * dice.pace
-        * dice.between(0.002, 0.02)
-        * dice.chance(0.03 * dice.pace)
-    )
-    for period, share in ((365 if dice.pace == 1 else dice.sp, 0.4), (np.rint(dice.between(3, 45)), cycles)):
+    path += np.tanh(days * pace * dice.normal(0, 0.004)) * 2 * dice.chance(0.15)
+    if pace > 1:
+        fading = np.maximum(days - rng.uniform(-0.5, 1, (len(path), 1)) * len(days), 0)
+        path -= fading * pace * dice.between(0.002, 0.02) * dice.chance(min(0.03 * pace, 0.4))
+    for period, share in ((year, 0.4), (np.rint(dice.between(3, 45)), cycles)):
         angle = 2 * np.pi * (days / period + rng.random((dice.shape[0], 1)))
         path += np.sin(angle) * dice.between(0.08, 0.7) * dice.chance(share)
     weekend = (days + rng.integers(7, size=(dice.shape[0], 1))) % 7 < rng.integers(1, 3, (dice.shape[0], 1))
-    path += weekend * _wander(dice, 0.99) * dice.between(0.05, 0.5) * dice.chance(0.35 * (dice.pace == 1))
+    path += weekend * _wander(dice, 0.99) * dice.between(0.05, 0.5) * dice.chance(0.35 * (pace == 1))
     return path - path[:, :1] * dice.chance(0.8)
 
 
@@ -214,12 +221,17 @@ def _upsets(dice: _Dice, lively: Array, sp: int) -> Array:
     closed = dice.events(dice.between(0.003, 0.04) * (lively & dice.chance(0.4)))
     closed |= dice.events(dice.rng.uniform(0.05, 0.9, lively.shape) * dice.chance(0.07))
     weekday = dice.days % sp == dice.rng.integers(sp, size=lively.shape)
-    closed |= weekday & lively & dice.chance(0.1 * (sp == 7)) & ~dice.events(0.05 * dice.chance(0.5))
-    closed |= (_wander(dice, 0.99) > dice.normal(1.3, 0.4)) & lively & dice.chance(0.06)
-    stopped = (
-        np.cumsum(dice.events(dice.between(0.2, 2) / len(dice.days) * lively * dice.chance(0.05)), axis=1) > 0
+    closed |= (
+        weekday
+        & lively
+        & dice.chance(0.1 * (sp > 1) * (dice.pace == 1))
+        & ~dice.events(0.05 * dice.chance(0.5))
     )
-    return factor * ~closed * ~stopped
+    closed |= (_wander(dice, 0.99) > dice.normal(1.3, 0.4)) & lively & dice.chance(0.08)
+    if dice.pace > 1:
+        stops = dice.events(dice.between(0.2, 2) / len(dice.days) * lively * dice.chance(0.05))
+        closed |= np.logical_or.accumulate(stops, axis=1)
+    return factor * ~closed
 
 
 def _draw(rng: np.random.Generator, family: str, mean: Array, cv: Array) -> Array:

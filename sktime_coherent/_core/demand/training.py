@@ -20,7 +20,8 @@ from sktime_coherent._core.typing import Array
 
 Source = Episodes | Callable[[np.random.Generator], Episodes]
 
-_BATCH = 1024
+_BATCH, _LEAST_BATCH, _LEAST_STEPS = 1024, 32, 200
+"""Few examples make small batches. A handful of steps would all fall in the warm-up, and teach nothing."""
 _HELD_OUT = 0.15
 _CAUSAL = ReadingSettings(opening=0)
 """No example may be read with the offsets of later days."""
@@ -71,14 +72,15 @@ def train(
     examples = collect(source, round_size, reader, rng)
 
     optimiser = torch.optim.AdamW(head.parameters(), learning_rate, betas=(0.9, 0.99), weight_decay=0.01)
-    n_batches = math.ceil(len(examples.sales) / _BATCH)
+    count = len(examples.sales)
+    n_batches = math.ceil(max(count / _BATCH, min(_LEAST_STEPS / rounds, count / _LEAST_BATCH)))
     total, done = rounds * n_batches, 0
     losses, best = [mean_loss(head, validation)], _weights(head)
     with tqdm(total=total, desc="Training", unit="batch", disable=not progress) as bar:
         for number in range(rounds):
             if number and backbone == "light":
                 examples = collect(source, round_size, reader, rng)
-            for rows in np.array_split(rng.permutation(len(examples.sales)), n_batches):
+            for rows in np.array_split(rng.permutation(count), n_batches):
                 done += 1
                 warm = min(done / (0.02 * total + 5), 1)
                 optimiser.param_groups[0]["lr"] = learning_rate * warm * (1 - (done - 1) / total)
