@@ -123,3 +123,10 @@ def test_chronosflow_serves_both_policies_and_the_imputer(data, flags, monkeypat
     assert len(calls) == 2
     with pytest.raises(ValueError, match="device must be"):
         ICGPSNewsvendor(model="chronos", device="gpu").fit(y, fh=1).predict()
+
+
+def test_few_examples_still_train_and_rounds_may_differ_in_size():
+    rng = np.random.default_rng(0)
+    sales = np.where(rng.random((20, 60)) < 0.2, np.nan, rng.choice([10.0, 30.0], (20, 60)))
+    flow = meta_train(Episodes(sales, sales < 0), rounds=4, round_size=600, progress=False)
+    assert min(flow.validation_loss) < flow.validation_loss[0] - 0.3

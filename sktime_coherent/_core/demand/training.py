@@ -80,7 +80,7 @@ def train(
         for number in range(rounds):
             if number and backbone == "light":
                 examples = collect(source, round_size, reader, rng)
-            for rows in np.array_split(rng.permutation(count), n_batches):
+            for rows in np.array_split(rng.permutation(len(examples.sales)), n_batches):
                 done += 1
                 warm = min(done / (0.02 * total + 5), 1)
                 optimiser.param_groups[0]["lr"] = learning_rate * warm * (1 - (done - 1) / total)
