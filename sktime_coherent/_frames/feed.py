@@ -6,6 +6,7 @@ correction leaves no trace, and a peak that turns out to recur comes back.
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -32,6 +33,8 @@ from sktime_coherent._frames.spacing import check_series, check_spacing, no_cale
 _NO_CELLS = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
 _OUTAGES = 5
 """A history that is mostly unknown, in this many stretches or more, is on no calendar."""
+WHOLE_FEED: ContextVar["Feed | None"] = ContextVar("whole feed", default=None)
+"""While some series of a table are read: the table's own, which has been checked and tells what it missed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +54,8 @@ class Feed:
     @classmethod
     def open(cls, rows: Rows, values: Array) -> tuple[Self, Panel]:
         """Read a first history, with a value for each of the `rows`. Absent rows are zeros."""
-        counts = count_rows(rows.period, len(rows.calendar))
-        check_spacing(rows.calendar, counts, rows.name)
-        if len(values) <= len(rows.keys) * len(rows.calendar) / 2:
-            chosen = np.zeros(len(rows.keys), bool)
-            chosen[sampled(rows.keys)] = True
-            mask = chosen[rows.series]
-            check_series(rows.calendar, rows.keys, rows.series[mask], rows.period[mask], rows.name)
-        if 2 * np.count_nonzero(counts) < len(counts):
-            check_missed(rows.calendar, Activity.of(rows.period, values, len(counts)), rows.name)
+        if WHOLE_FEED.get() is None:
+            _check_first(rows, values)
         return cls._settle(rows.panel(values), rows, values, None)
 
     @classmethod
@@ -69,6 +65,17 @@ class Feed:
         everywhere = np.ones(len(sold), bool)
         activity = Activity(everywhere, everywhere, sold, total)
         return cls(history.keys, history.calendar, activity, largest, ~everywhere, _NO_CELLS)
+
+    @classmethod
+    def of_table(cls, keys: pd.DataFrame, calendar: pd.Index, activity: Activity, name: str) -> Self:
+        """For a history that lies elsewhere, and of which only the `activity` is known here."""
+        missed = check_missed(calendar, activity, name)
+        warn_of_missed(calendar, missed, name)
+        return cls(keys, calendar, activity, scan(np.zeros((0, 1)))[0], missed, _NO_CELLS)
+
+    def without_series(self) -> Self:
+        """With only what is known of the periods."""
+        return replace(self, keys=self.keys[:0])
 
     def enter(self, rows: Rows, values: Array, read: Callable[[int], Array]) -> tuple[Self, Panel]:
         """Read new or corrected rows, given ``read(n)`` for the last n periods of the history.
@@ -127,8 +134,23 @@ class Feed:
         return cls(keys, calendar, activity, largest, missed, absurd), panel
 
 
+def _check_first(rows: Rows, values: Array) -> None:
+    """Refuse a history that is on no one calendar, before it is laid out."""
+    counts = count_rows(rows.period, len(rows.calendar))
+    check_spacing(rows.calendar, counts, rows.name)
+    if len(values) <= len(rows.keys) * len(rows.calendar) / 2:
+        chosen = np.zeros(len(rows.keys), bool)
+        chosen[sampled(rows.keys)] = True
+        mask = chosen[rows.series]
+        check_series(rows.calendar, rows.keys, rows.series[mask], rows.period[mask], rows.name)
+    if 2 * np.count_nonzero(counts) < len(counts):
+        check_missed(rows.calendar, Activity.of(rows.period, values, len(counts)), rows.name)
+
+
 def find_missed(calendar: pd.Index, activity: Activity) -> Array:
     """Which periods of `calendar` are unknown for want of any row."""
+    if (whole := WHOLE_FEED.get()) is not None:
+        return np.asarray(whole.missed[locate(whole.calendar, calendar)])
     if activity.rows.all():
         return np.zeros(len(calendar), bool)
     season, dates, years = seasonal_period(calendar), as_dates(calendar), []
@@ -188,7 +210,7 @@ def periods_in_year(calendar: pd.Index) -> float:
 
 def warn_of_missed(calendar: pd.Index, missed: Array, name: str) -> None:
     """Say which periods are read as unknown, if any are."""
-    if missed.any():
+    if missed.any() and WHOLE_FEED.get() is None:
         first, last = calendar[np.flatnonzero(missed)[[0, -1]]]
         warnings.warn(
             f"Missed periods: {name} has no row for {np.count_nonzero(missed):,} period(s) from {first} "

@@ -1,7 +1,6 @@
 """Regressors `X` by time alone, by some keys and time, or like `y`, as arrays."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -44,17 +43,8 @@ class Reading(NamedTuple):
     by_end: bool | None
 
 
-_WHOLE: ContextVar[Reading | None] = ContextVar("whole", default=None)
-
-
-@contextmanager
-def as_part_of(whole: Reading | None) -> Iterator[None]:
-    """Within this, an `X` holds some series of a table that was read as `whole`, and is read alike."""
-    token = _WHOLE.set(whole)
-    try:
-        yield
-    finally:
-        _WHOLE.reset(token)
+WHOLE_READING: ContextVar[Reading | None] = ContextVar("whole reading", default=None)
+"""While the `X` of some series of a table is read: how all of it was."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +196,7 @@ def read_regressors(
     """
     if X.columns.has_duplicates:
         raise ValueError(f"X has the column {X.columns[X.columns.duplicated()][0]!r} twice.")
-    reading = _WHOLE.get() if earlier is None else earlier.reading
+    reading = WHOLE_READING.get() if earlier is None else earlier.reading
     if earlier is not None and len(X) == 0:
         return _without_events(earlier, cutoff)
     aligned = align(X.index, cutoff, "X", reading and reading.by_end, is_first=reading is None)
@@ -241,7 +231,7 @@ def read_regressors(
             values = rarest(given[name], aligned, earlier.columns[name].values if earlier else given[name])
         else:
             values = aligned.reduce(given[name], largest=none is not None)
-        if name in categories and _WHOLE.get() is None:
+        if name in categories and WHOLE_READING.get() is None:
             new = np.unique(values[values < -1])
             if earlier is None:
                 is_past = (rows.calendar <= cutoff[-1])[rows.period]

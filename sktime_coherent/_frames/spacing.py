@@ -55,11 +55,9 @@ def check_spacing(
             )
 
 
-def sampled(keys: pd.DataFrame) -> Array:
-    """Some rows of `keys`, chosen by their hash: those of a whole table are among those of its parts."""
-    if len(keys) <= SAMPLE:
-        return np.arange(len(keys))
-    return np.sort(np.argsort(pd.util.hash_pandas_object(keys.astype(str), index=False).to_numpy())[:SAMPLE])
+def sampled(keys: pd.DataFrame, count: int = SAMPLE) -> Array:
+    """Some rows of `keys`, spread over all of them."""
+    return np.sort(np.random.default_rng(0).choice(len(keys), min(len(keys), count), replace=False))
 
 
 def check_series(calendar: pd.Index, keys: pd.DataFrame, series: Array, period: Array, name: str) -> None:

@@ -1,18 +1,21 @@
 """The entry point: a long table in, a lazy table of quantiles out."""
 
-import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 from sktime.utils.validation.forecasting import check_alpha
 
-from sktime_coherent._core.hierarchy.formula import formula_keys
-from sktime_coherent._sktime.forecaster import SampleForecaster
-from sktime_coherent.distributed.panels import forecast_panel
-from sktime_coherent.distributed.table import TableColumns
+from sktime_coherent._sktime.forecaster import SampleForecaster, fit_part, steps_after
+from sktime_coherent.distributed.imputer import completed
+from sktime_coherent.distributed.panels import by_series
+from sktime_coherent.distributed.regressors import in_memory
+from sktime_coherent.distributed.source import Source, as_given, open_source
 from sktime_coherent.distributed.topdown import forecast_hierarchy
+from sktime_coherent.newsvendor.pipeline import DemandPipeline
 from sktime_coherent.topdown.base import TopDownForecaster
 
 
@@ -35,7 +38,7 @@ def forecast_quantiles(
 
     Parameters
     ----------
-    model : any forecaster of this package
+    model : any forecaster of this package, or ``CensoredDemandImputer() * forecaster``
         It is cloned, not changed.
     table : dask.dataframe.DataFrame, pandas.DataFrame or path of Parquet files
         A row per series and time, in any order.
@@ -47,11 +50,11 @@ def forecast_quantiles(
         The quantile levels.
     X : pandas.DataFrame or dask.dataframe.DataFrame, optional
         Regressors for the past and the future, with the time and any keys as index or as columns.
-        For a hierarchy they are held in this process. A panel model also gets the columns of `table`
-        that its parameters name, such as the stock-out flag.
+        The past of a column may stand in `table` instead, as may the columns that the model's parameters
+        name, such as the stock-out flag. For a hierarchy, regressors are held in this process.
     keys : str or list of str, optional
-        The columns that name a series. By default those of the model's hierarchy formula or, without
-        one, all others that hold neither floats nor booleans.
+        The columns that name a series. By default those of the model's hierarchy formula and, if they
+        do not tell the rows apart, all others that hold neither floats nor booleans.
 
     Returns
     -------
@@ -59,35 +62,36 @@ def forecast_quantiles(
         The keys, the time, and a column named ``str(alpha)`` for each quantile, in no particular row
         order. If it holds totals, its keys are text, so that they can stand beside ``"__total"``.
     """
-    if not isinstance(model, SampleForecaster):
-        raise ValueError(f"model must be a forecaster of sktime_coherent, not {type(model).__name__}.")
-    if isinstance(table, str | os.PathLike):
-        table = dd.read_parquet(table)
-    elif isinstance(table, pd.DataFrame):
-        table = dd.from_pandas(table)
-    if table.index.name is not None and table.index.name not in table.columns:
-        table = table.reset_index()
     levels = check_alpha(list(alpha) if isinstance(alpha, tuple) else alpha, name="alpha")
+    with as_given():
+        model, source = _prepare(model, table, time, target, X, keys)
+        if isinstance(model, TopDownForecaster):
+            plain = source.table.drop(columns=source.own)
+            return forecast_hierarchy(model.clone(), plain, source.columns, fh, levels, in_memory(source))
+        cutoff = source.calendar[-1:]
+        job = partial(_quantiles, cutoff, steps_after(model, cutoff, fh), levels)
+        return by_series(model, source, job, {time: cutoff[:0], **{str(p): np.zeros(0) for p in levels}})
 
-    tags, parameters = model.data_tags(), model.get_params(deep=False)
-    covariates = parameters.get("covariates")
-    named = [*tags.known_afterwards, *(covariates if isinstance(covariates, list | tuple) else ())]
-    extra = [name for name in table.columns if name in named and name not in (time, target)]
-    if keys is None and isinstance(model, TopDownForecaster) and model.hierarchy is not None:
-        keys = formula_keys(model.hierarchy)
-    elif keys is None:
-        others = table.dtypes.drop([time, target, *extra], errors="ignore")
-        keys = [name for name, dtype in others.items() if dtype.kind not in "fb"]
-    columns = TableColumns([keys] if isinstance(keys, str) else list(keys), time, target)
-    for name in [*columns.row_names, target]:
-        if name not in table.columns:
-            raise ValueError(f"The table has no column {name!r}. Its columns are {list(table.columns)}.")
 
-    if not isinstance(model, TopDownForecaster) and not tags.independent_series:
+def _prepare(model: Any, *arguments: Any) -> tuple[SampleForecaster, Source]:
+    """The forecaster and its table: for a pipeline, its last step and the demand."""
+    last = model
+    while isinstance(last, DemandPipeline):
+        last = last.forecaster
+    if not isinstance(last, SampleForecaster):
+        raise ValueError(f"model must be a forecaster of sktime_coherent, not {type(last).__name__}.")
+    if not isinstance(last, TopDownForecaster) and not last.data_tags().independent_series:
         raise ValueError(
-            f"The series of a {type(model).__name__} depend on each other, so it cannot run on Dask."
+            f"The series of a {type(last).__name__} depend on each other, so it cannot run on Dask."
         )
-    table = table[[*columns.row_names, target, *(name for name in extra if name not in columns.keys)]]
-    if isinstance(model, TopDownForecaster):
-        return forecast_hierarchy(model.clone(), table, columns, fh, levels, X)
-    return forecast_panel(model.clone(), table, columns, fh, levels, X)
+    source = open_source(model, *arguments)
+    while isinstance(model, DemandPipeline):
+        model, source = model.forecaster, completed(model, source)
+    return model, source
+
+
+def _quantiles(
+    cutoff: pd.Index, fh: Any, alpha: Sequence[float], model: SampleForecaster, y: pd.DataFrame, X: Any
+) -> pd.DataFrame:
+    fit_part(model, y, X, cutoff, fh)
+    return model.predict_quantiles(alpha=alpha).set_axis(list(map(str, alpha)), axis=1).reset_index()

@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
-from sktime_coherent._frames.calendar import as_stamps, infer_calendar
-from sktime_coherent._frames.keys import bottom_mask, group_keys, read_keys
+from sktime_coherent._core.series.gaps import Activity
+from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.calendar import as_stamps
+from sktime_coherent._frames.keys import bottom_mask, group_keys, match_keys, read_keys
+from sktime_coherent._frames.panel import read_history, read_stamps
 
 _FAN_IN = 4
 
@@ -42,8 +45,10 @@ class Survey(NamedTuple):
 
     keys: pd.DataFrame
     """The bottom series."""
-    stamps: pd.Index
-    """The distinct times of the bottom series."""
+    n_rows: Array
+    """Of each."""
+    activity: pd.DataFrame
+    """The fields of their `Activity`, at each of their distinct times."""
     totals: pd.DataFrame
     """The rows with ``"__total"``, which are few."""
     balance: int
@@ -51,17 +56,41 @@ class Survey(NamedTuple):
     negative: str | None
     """The key and time of a negative value."""
 
+    @property
+    def stamps(self) -> pd.Index:
+        """The distinct times of the bottom series."""
+        return self.activity.index
+
+
+def look_over(table: dd.DataFrame, columns: TableColumns, totals_apart: bool = True) -> Survey:
+    """Read the whole table once. Unless they are kept apart, totals are series like any other."""
+    parts = [dask.delayed(_survey_part)(part, columns, totals_apart) for part in table.to_delayed()]
+    found: Survey | None = reduce_tree(_join_surveys, parts).compute()
+    if found is None or len(found.keys) == 0:
+        raise ValueError("The table has no rows other than totals.")
+    return found
+
+
+def calendar_of(found: Survey, columns: TableColumns) -> pd.Index:
+    """The calendar that the table spans. Stray and irregular times are refused, as on one machine."""
+    counts = found.activity["rows"]
+    if len(found.totals):
+        of_totals = found.totals[columns.time].value_counts()
+        counts = counts.add(of_totals.set_axis(as_stamps(of_totals.index)), fill_value=0)
+    return read_history(counts.index, counts.to_numpy(), "The table")[0]
+
 
 def survey(table: dd.DataFrame, columns: TableColumns) -> tuple[Survey, pd.Index]:
     """Read the whole table once; also return its calendar."""
-    parts = [dask.delayed(_survey_part)(part, columns) for part in table.to_delayed()]
-    found = reduce_tree(_join_surveys, parts).compute()
-    if found is None or len(found.keys) == 0:
-        raise ValueError("The table has no rows other than totals.")
-    stamps = found.stamps
-    if len(found.totals):
-        stamps = stamps.union(as_stamps(pd.Index(found.totals[columns.time].unique())))
-    return found, infer_calendar(stamps)
+    found = look_over(table, columns)
+    return found, calendar_of(found, columns)
+
+
+def rows_of(table: dd.DataFrame, columns: TableColumns, keys: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the series with these `keys`, in this process, as a long frame."""
+    wanted = constant(keys)
+    parts = dask.compute(*(dask.delayed(_rows_of)(part, columns, wanted) for part in table.to_delayed()))
+    return columns.indexed(pd.concat([part for part in parts if len(part)] or parts[:1]))
 
 
 def gather(join: Callable[[list[Any]], Any], parts: Sequence[Delayed]) -> Delayed:
@@ -88,23 +117,28 @@ class _Boxed:
         self.value = value
 
 
-def _survey_part(part: pd.DataFrame, columns: TableColumns) -> Survey | None:
+def _rows_of(part: pd.DataFrame, columns: TableColumns, keys: pd.DataFrame) -> pd.DataFrame:
+    if part.empty:
+        return part
+    found, series = read_keys(columns.indexed(part).index, "The table")
+    return part[(match_keys(found, keys) >= 0)[series]]
+
+
+def _survey_part(part: pd.DataFrame, columns: TableColumns, totals_apart: bool) -> Survey | None:
     if part.empty:
         return None
     index = columns.indexed(part).index
     keys, series = read_keys(index, "The table")
-    is_bottom = bottom_mask(keys)
-    times = part[columns.time]
-    if times.hasnans:
-        raise ValueError(f"The table has a missing time, at {index[int(times.isna().argmax())]}.")
-    stamps = as_stamps(
-        pd.Index((times if is_bottom.all() or not is_bottom.any() else times[is_bottom[series]]).unique())
-    )
-    values = pd.to_numeric(part[columns.target], errors="coerce").to_numpy("float32", na_value=np.nan)
+    stamps, _, period = read_stamps(index, "The table")
+    is_bottom = bottom_mask(keys) | (not totals_apart)
+    values = pd.to_numeric(part[columns.target], errors="coerce").to_numpy("float64", na_value=np.nan)
+    chosen = slice(None) if is_bottom.all() else is_bottom[series]
+    activity = pd.DataFrame(Activity.of(period[chosen], values[chosen], len(stamps))._asdict(), stamps)
     negative = values < 0
     return Survey(
         keys[is_bottom],
-        stamps if is_bottom.any() else stamps[:0],
+        np.bincount(series)[is_bottom],
+        activity[activity["rows"] > 0],
         part[~is_bottom[series]],
         int(np.count_nonzero(values > 0) - np.count_nonzero(negative)),
         str(index[int(negative.argmax())]) if negative.any() else None,
@@ -115,10 +149,17 @@ def _join_surveys(surveys: list[Survey | None]) -> Survey | None:
     parts = [part for part in surveys if part is not None]
     if not parts:
         return None
-    keys = [part.keys for part in parts if len(part.keys)]
+    keys, n_rows, activity = parts[0][:3]
+    if filled := [part for part in parts if len(part.keys)]:
+        keys, series = group_keys(
+            pd.concat([part.keys for part in filled], ignore_index=True).infer_objects()
+        )
+        n_rows = np.bincount(series, np.concatenate([part.n_rows for part in filled])).astype(np.int64)
+        activity = pd.concat([part.activity for part in filled]).groupby(level=0).sum()
     return Survey(
-        group_keys(pd.concat(keys, ignore_index=True).infer_objects())[0] if keys else parts[0].keys,
-        parts[0].stamps.append([part.stamps for part in parts[1:]]).unique(),
+        keys,
+        n_rows,
+        activity,
         pd.concat([part.totals for part in parts if len(part.totals)] or [parts[0].totals]),
         sum(part.balance for part in parts),
         next((part.negative for part in parts if part.negative), None),

@@ -33,9 +33,9 @@ def test_bad_requests(shop, model, sign, message):
         forecast_quantiles(model, (sign * shop).reset_index(), **REQUEST)
 
 
-def test_a_formula_that_leaves_out_a_key_is_refused(shop):
+def test_keys_that_do_not_tell_the_rows_apart_are_refused(shop):
     with pytest.raises(ValueError, match=r"duplicate rows.*store='A'"):
-        forecast_quantiles(E2ETDForecaster(hierarchy="store"), shop.reset_index(), **REQUEST)
+        forecast_quantiles(E2ETDForecaster(hierarchy="store"), shop.reset_index(), keys="store", **REQUEST)
 
 
 def test_tasks_make_no_look_ups_in_the_calendar_that_they_share(shop):
