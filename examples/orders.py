@@ -9,10 +9,9 @@ Your table has a row per series and day, with the columns date, sales and stocko
 import argparse
 from pathlib import Path
 
-import pandas as pd
-
-from sktime_coherent import ICGPSNewsvendor, from_table
-from sktime_coherent.datasets import make_stockouts
+from sktime_coherent import ICGPSNewsvendor
+from sktime_coherent.datasets import make_stockouts, read_table
+from sktime_coherent.datasets.files import add_file_options, file_options
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("table", nargs="?", type=Path, help="a CSV or Parquet file; by default, simulated data")
@@ -21,6 +20,7 @@ parser.add_argument("--underage-cost", type=float, default=9, help="the cost of 
 parser.add_argument("--overage-cost", type=float, default=1, help="the cost of a unit left over")
 parser.add_argument("--days", type=int, default=3, help="how many days to order for")
 parser.add_argument("--output", type=Path, help="a CSV file for all orders")
+add_file_options(parser)
 args = parser.parse_args()
 
 model = ICGPSNewsvendor(args.underage_cost, args.overage_cost, covariates=None)
@@ -28,13 +28,12 @@ try:
     if args.table is None:
         y, X, _, _ = make_stockouts()
     else:
-        as_text = dict.fromkeys(args.keys, str)  # so that the keys 007 and NA stay as they are
-        is_parquet = args.table.suffix == ".parquet"
-        table = pd.read_parquet(args.table) if is_parquet else pd.read_csv(args.table, converters=as_text)
-        X = from_table(table, time="date", keys=args.keys, values=["sales", "stockout"])
+        X = read_table(
+            args.table, time="date", keys=args.keys, values=["sales", "stockout"], **file_options(args)
+        )
         y = X[["sales"]]
     model.fit(y, X=X, fh=range(1, args.days + 1))
-except (OSError, ValueError) as error:
+except (ImportError, OSError, ValueError) as error:
     parser.error(str(error))
 
 orders = model.predict_quantiles(alpha=[0.5]).set_axis(["median demand"], axis=1)

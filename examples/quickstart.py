@@ -11,10 +11,9 @@ Keys that are spelled differently, such as North and north, are different series
 import argparse
 from pathlib import Path
 
-import pandas as pd
-
-from sktime_coherent import E2ETDForecaster, from_table
-from sktime_coherent.datasets import make_retail
+from sktime_coherent import E2ETDForecaster
+from sktime_coherent.datasets import make_retail, read_table
+from sktime_coherent.datasets.files import add_file_options, file_options
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("table", nargs="?", type=Path, help="a CSV or Parquet file; Parquet needs pyarrow")
@@ -24,49 +23,25 @@ parser.add_argument("--sales", default="sales", help="the column to forecast (de
 parser.add_argument("--hierarchy", help="a formula in which / nests and * crosses (default: the keys nest)")
 parser.add_argument("--horizon", type=int, default=7, help="how many periods to forecast (default: 7)")
 parser.add_argument("--output", type=Path, help="a CSV file for the quantiles of every series")
-spelling = parser.add_argument_group("how the table is written")
-spelling.add_argument("--date-format", help="such as %%d/%%m/%%Y (default: ISO 8601, as in 2024-01-31)")
-spelling.add_argument("--sep", default=",", help="the character between columns (default: ,)")
-spelling.add_argument("--decimal", help="the decimal mark (default: ., except with --sep ';')")
-spelling.add_argument("--thousands", help="the mark between thousands (default: none)")
+parser.add_argument("--freq", help="sum a log of transactions to such periods, as D, W or M")
+add_file_options(parser)
 args = parser.parse_args()
-
-
-def read_sales(path: Path) -> pd.DataFrame:
-    """The user's table as `y`."""
-    if path.suffix.lower() == ".parquet":
-        table = pd.read_parquet(path)
-    else:
-        # Keys and dates stay text: the item 007 is not 7, the region NA is not missing, and a spreadsheet's
-        # day number is not a period without a weekday.
-        as_text = dict.fromkeys([*args.keys, args.time], str)
-        missing = {**dict.fromkeys(as_text, ""), args.sales: ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL"]}
-        marks = {"sep": args.sep, "decimal": args.decimal or ".", "thousands": args.thousands}
-        table = pd.read_csv(path, dtype=as_text, na_values=missing, keep_default_na=False, **marks)
-        table = table.assign(**{name: table[name].str.strip() for name in as_text if name in table})
-        table = table[(table.notna() & (table != "")).any(axis=1)]
-    if table.empty:
-        raise ValueError(f"{path} has no rows.")
-    if args.time in table and (args.date_format or pd.api.types.is_string_dtype(table[args.time].dropna())):
-        dates = pd.to_datetime(table[args.time], format=args.date_format or "ISO8601", errors="coerce")
-        if dates.hasnans:
-            cell = table[args.time][dates.isna()].iloc[0]
-            raise ValueError(
-                f"Cannot read the date {cell!r}. Give the dates' --date-format, such as %d/%m/%Y."
-            )
-        table[args.time] = dates
-    return from_table(table, time=args.time, keys=args.keys, values=args.sales)
-
 
 if args.horizon < 1:
     parser.error(f"--horizon must be at least 1, not {args.horizon}.")
 if args.table and not args.keys:
     parser.error("Name the columns that tell the series apart, such as --keys store item.")
-if args.sep == ";" and not args.decimal:
-    parser.error("With semicolons, 1.234 may mean a thousand or one. Give --decimal, and any --thousands.")
 try:
     if args.table:
-        y, calendar, hierarchy = read_sales(args.table), None, "/".join(args.keys)
+        y = read_table(
+            args.table,
+            time=args.time,
+            keys=args.keys,
+            values=args.sales,
+            freq=args.freq,
+            **file_options(args),
+        )
+        calendar, hierarchy = None, "/".join(args.keys)
     else:
         y, calendar, hierarchy = make_retail(n_stores=4, n_items=60, n_days=365, horizon=args.horizon)
     hierarchy = args.hierarchy or hierarchy

@@ -52,6 +52,8 @@ def test_keys_stay_text_and_the_spelling_is_an_option(run, tmp_path):
         ('a,x,1,2024-01-01,"1,082"', [], "text '1,082'"),
         ("a,x,1,2024-01-01,3", ["--sep", ";"], "Give --decimal"),
         ("a,x,1,2024-01-01,3", ["--sales", "units"], "no column 'units'"),
+        ("a,x,1,2024-01-01,1,082", [], "more cells than its header"),
+        ("a,x,1,2024-01-01,9\na,x,1,2024-01-02,1,082", [], "Expected 5 fields in line 3"),
         ("", [], "has no rows"),
     ],
 )
