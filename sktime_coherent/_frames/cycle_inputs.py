@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from sktime_coherent._core.combine.batch import Batch
 from sktime_coherent._core.experts.history import CycleHistory, make_history
+from sktime_coherent._core.experts.settings import HistorySettings
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import extend
 from sktime_coherent._frames.cycles import Cycles
-from sktime_coherent._frames.keys import match_keys, series_label
+from sktime_coherent._frames.keys import match_keys
 from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.regressors import Regressors, Term, encode
 
@@ -48,18 +50,32 @@ class CycleInputs:
         """What an expert's `X` calls the `columns`."""
         return [self._X.term_name(term) for term in columns] if self._X else []
 
-    def history(self, series: int, columns: list[Term]) -> CycleHistory:
+    def history(self, series: int, columns: list[Term], settings: HistorySettings) -> CycleHistory:
         """One series."""
         values, table = self._y.values[series], self._cycles.table
-        if np.isnan(values).all():
-            raise ValueError(f"y has no value for {series_label(self._y.keys, series)}.")
         start = self._start(series)
         X = np.empty((len(columns), self._n_cycles, self._cycles.period))
         for x, (name, code) in zip(X, columns, strict=True):
             column = encode(self._columns[name][self._rows[series], start:], code)
             x[:] = table(column, self._cells[start:], self._n_cycles)
         cycles = table(values, self._cells[: len(values)], self._n_cycles)
-        return make_history(cycles, X, self._first, self._elapsed, self._cycles.daily)
+        return make_history(cycles, X, self._first, self._elapsed, self._cycles.daily, settings)
+
+    def batch(self, series: Array) -> Batch:
+        """Several series, with all terms of the regressors."""
+        period, X = self._cycles.period, self._X
+        terms = [term for name in X.columns for term in X.terms(name)] if X else []
+        values = np.full((len(series), self._n_cycles * period, 1 + len(terms)), np.nan)
+        inside = np.flatnonzero(self._cells < values.shape[1])
+        past = inside[inside < len(self._y.calendar)]
+        values[:, self._cells[past], 0] = self._y.values[series][:, past]
+        for number, (name, code) in enumerate(terms, 1):
+            rows = self._rows[series]
+            column = encode(self._columns[name][rows][:, inside], code)
+            values[:, self._cells[inside], number] = np.where(rows[:, None] < 0, np.nan, column)
+        return Batch(
+            values[:, : self._elapsed, 0], values[:, : self._elapsed, 1:], values[:, self._elapsed :, 1:]
+        )
 
     def require(self, series: int, needed: Array) -> None:
         """Refuse to go on if `X` has nothing at the `needed` positions of the calendar of `y`, continued.

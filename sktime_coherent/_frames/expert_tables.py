@@ -1,24 +1,53 @@
 """Labels for base forecasts and weights, and the parameter checks that the two estimators share."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sktime_coherent._core.combine.limits import Limits
+from sktime_coherent._core.combine.settings import WeightSettings
 from sktime_coherent._core.combine.weights import CHOICES, Method
 from sktime_coherent._core.hierarchy.blocks import Layout, resolve_levels
 from sktime_coherent._core.parameters import check_choice
 from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.per_series import per_series
 
 COLUMN_LEVELS = ["expert", "k", "position"]
 
 
-def read_method(estimator: Any) -> Method:
+def read_method(estimator: Any, settings: WeightSettings | None = None) -> Method:
     """The estimator's checked parameters."""
     for name, allowed in CHOICES.items():
         check_choice(name, getattr(estimator, name), allowed)
-    return Method(**{name: getattr(estimator, name) for name in CHOICES})
+    return Method(
+        **{name: getattr(estimator, name) for name in CHOICES}, settings=settings or WeightSettings()
+    )
+
+
+def read_limits(estimator: Any, keys: pd.DataFrame) -> Limits:
+    """The estimator's `floor` and `cap` for each series, with NaN where the history is to decide."""
+
+    def read(name: str, none: float) -> Array:
+        value = getattr(estimator, name)
+        if isinstance(value, Mapping | pd.Series):
+            return per_series(name, value, keys, allow_limits=True)
+        if value is None or (isinstance(value, str) and value == "auto"):
+            return np.full(len(keys), none if value is None else np.nan)
+        if not isinstance(value, Real) or isinstance(value, bool) or np.isnan(float(value)):
+            raise ValueError(
+                f"{name} must be 'auto', None, a number, or a Series or dict by key, not {value!r}."
+            )
+        return np.full(len(keys), float(value))
+
+    floor, cap = read("floor", -np.inf), read("cap", np.inf)
+    if (wrong := (floor > cap) | (floor == np.inf) | (cap == -np.inf)).any():
+        raise ValueError(
+            f"floor must not exceed cap, but they are {floor[wrong][0]:g} and {cap[wrong][0]:g}."
+        )
+    return Limits(floor, cap)
 
 
 def column_labels(layout: Layout, experts: Sequence[Hashable]) -> pd.MultiIndex:

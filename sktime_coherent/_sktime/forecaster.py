@@ -11,6 +11,7 @@ from sktime.forecasting.base import ForecastingHorizon
 from sktime_coherent._core.draws import summaries
 from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.parameters import check_probabilities
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import covering, following
 from sktime_coherent._frames.long import long_index
@@ -239,9 +240,7 @@ class SampleForecaster(FrameForecaster):
         """The summary that an optional `alpha` asks for, and its columns."""
         if alpha is None:
             return summaries.MEAN, self._variable
-        probabilities = np.ravel(alpha).tolist()
-        if not probabilities or not all(isinstance(p, float | int) and 0 <= p <= 1 for p in probabilities):
-            raise ValueError(f"alpha must be None or probabilities from 0 to 1, not {alpha!r}.")
+        probabilities = check_probabilities(alpha)
         return summaries.quantiles(probabilities), self._quantile_columns(probabilities)
 
     @property

@@ -175,6 +175,16 @@ class FrameForecaster(Estimator, BaseForecaster):
         elif self._is_vectorized:
             self._cutoff = continue_history(self._cutoff, None, y.index)[0].rename(self._cutoff.name)
 
+    def _split_cutoff(self, cutoff: pd.Index, parts: int) -> None:
+        """Move to a calendar with `parts` periods to each old one. The horizon lasts as long as it did."""
+        for name in ("_fh", "_last_fh"):
+            if (horizon := getattr(self, name)) is not None:
+                steps = self._steps(horizon)
+                steps = parts * (steps + max(1 - steps[0], 0))[:, None] + np.arange(1 - parts, 1)
+                setattr(self, name, ForecastingHorizon(steps.ravel()))
+        self._cutoff = cutoff.rename(self._cutoff.name)
+        self._rows = None if self._rows is None else self._rows.repeat(parts)
+
     def _set_cutoff(self, cutoff: Any) -> None:
         """`update_predict` steps to just before its data. Our cutoff is always the end of the history."""
         if conform(cutoff, self._cutoff, "y")[0] < self._cutoff[0]:

@@ -6,21 +6,22 @@ from typing import Any, Self
 from sktime.forecasting.base import BaseForecaster
 
 from sktime_coherent._core.experts.built_in import BUILT_IN
+from sktime_coherent._core.experts.smoothing.model import METHODS
+
+NAMES = (*BUILT_IN, *METHODS)
 
 
 def read_experts(forecasters: Any, reserved: Collection[str]) -> dict[str, Any]:
     """By name: the name of a built-in expert, an sktime forecaster, or a dict of them by block length."""
-    if forecasters is None:
-        forecasters = list(BUILT_IN)
     experts: dict[str, Any] = {}
     for entry in forecasters if isinstance(forecasters, list) and forecasters else [forecasters]:
         name, expert = entry if _is_pair(entry) else (_own_name(entry), entry)
         parts = list(expert.values()) if isinstance(expert, Mapping) and expert else [expert]
-        built_in = isinstance(expert, str) and expert in BUILT_IN
+        built_in = isinstance(expert, str) and expert in NAMES
         if not built_in and not all(isinstance(part, BaseForecaster) for part in parts):
             raise ValueError(
                 f"forecasters must be None or a list of experts, not {expert!r}. An expert is one of "
-                f"{', '.join(map(repr, BUILT_IN))}, a pair (name, sktime forecaster), or a pair "
+                f"{', '.join(map(repr, NAMES))}, a pair (name, sktime forecaster), or a pair "
                 "(name, {block length: sktime forecaster})."
             )
         if name in experts or name in reserved or "__" in name:

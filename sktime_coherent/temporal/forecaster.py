@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sktime_coherent._core.combine import record
 from sktime_coherent._core.draws import summaries
 from sktime_coherent._core.draws.paths import Totals
 from sktime_coherent._core.draws.summaries import Summary
@@ -25,13 +24,17 @@ class TemporalCoherentCombiner(TemporalForecaster):
     `update` adds the new errors. Draws are past errors of the combination, rescaled to the current
     volatility. Each series of a panel is treated on its own. "Day" stands for any cycle of `sp` periods.
 
+    With "ets" and "theta" alone there is no backtest: the weights are fixed, the draws come from the one-step
+    errors, and a panel is fitted in batches. `structure`, `shrinkage`, `weighting`, `window` and `backtest`
+    then have no effect.
+
     Parameters
     ----------
     forecasters : list, optional
-        The experts. Each is the name of a built-in one ("arx", "boosting", "kernel" or "network"), a
-        pair ``(name, sktime forecaster)``, or a pair ``(name, {block length: sktime forecaster})``.
-        By default, the four built-in ones. A forecaster that serves all levels has its ``sp`` or
-        ``season_length`` converted from periods to blocks.
+        The experts. Each is the name of a built-in one, a pair ``(name, sktime forecaster)``, or a pair
+        ``(name, {block length: sktime forecaster})``. By default "arx", "boosting", "kernel" and "network"
+        for parts of a day and for days with regressors, and else "ets" and "theta". A forecaster that serves
+        all levels has its ``sp`` or ``season_length`` converted from periods to blocks.
     sp : int, optional
         Periods in a cycle. By default a day for sub-daily data, a week for daily data, and else a year.
     levels : list of int, optional
@@ -40,6 +43,9 @@ class TemporalCoherentCombiner(TemporalForecaster):
         How a block follows from its periods, in `y` and in `X`.
     structure, shrinkage, weighting
         As in `CoherentCombinationRegressor`.
+    floor, cap : "auto", None, float, or Series or dict by key, default="auto"
+        The least and the most that a period can be. "auto" takes what the history makes plain: a floor of 0
+        if it was never negative, and an extreme at which the values pile up. None sets no limit.
     window : int, default=365
         How many of the latest days' errors the weights and the draws use.
     backtest : int, optional
@@ -61,6 +67,12 @@ class TemporalCoherentCombiner(TemporalForecaster):
     expert_weights_ : pandas.DataFrame
         Blocks ``(k, position)`` by experts: each expert's share in each block. Rows sum to 1.
 
+    References
+    ----------
+    Athanasopoulos, Hyndman, Kourentzes and Petropoulos (2017). Forecasting with temporal hierarchies.
+
+    "Thick as THieFs: Temporal coherent forecast combination for day-ahead electricity prices".
+
     Examples
     --------
     >>> from sktime_coherent import TemporalCoherentCombiner
@@ -81,6 +93,8 @@ class TemporalCoherentCombiner(TemporalForecaster):
         structure: str = "by-expert",
         shrinkage: str | None = "constant-correlation",
         weighting: str = "adaptive",
+        floor: Any = "auto",
+        cap: Any = "auto",
         window: int = 365,
         backtest: int | None = None,
         n_samples: int = 1000,
@@ -94,6 +108,8 @@ class TemporalCoherentCombiner(TemporalForecaster):
         self.structure = structure
         self.shrinkage = shrinkage
         self.weighting = weighting
+        self.floor = floor
+        self.cap = cap
         self.window = window
         self.backtest = backtest
         self.n_samples = n_samples
@@ -156,11 +172,11 @@ class TemporalCoherentCombiner(TemporalForecaster):
             return self._by_column(lambda model: model.predict_experts(fh, X), labelled=True)
         stamps, cells, steps = self._whole_cycles(fh)
         leads, starts = np.unique(cells // self.sp_, return_index=True)
-        forecasts = np.array(
-            self._ahead(lambda _, *parts: record.base_forecasts(*parts), steps, self._given_X(X))
-        )[:, leads]
+        inputs = self._inputs(cells, steps, self._given_X(X))
+        engine = self._engine()
+        forecasts = engine.base_forecasts(inputs, int(leads[-1]) + 1)[:, leads]
         index = long_index(self._output_keys(), stamps[starts], self._index_names)
-        columns = tables.column_labels(self._layout(), list(self._experts))
+        columns = tables.column_labels(engine.columns, list(self._experts))
         return pd.DataFrame(forecasts.reshape(len(index), -1), index, columns)
 
     @property
@@ -176,8 +192,8 @@ class TemporalCoherentCombiner(TemporalForecaster):
     def _weights_by_series(self, name: str, table: Callable[..., pd.DataFrame], *more: Any) -> pd.DataFrame:
         if self._column_models is not None:
             return self._by_column(lambda model: getattr(model, name), labelled=True)
-        layout, experts, keys = self._layout(), list(self._experts), self._output_keys()
-        parts = [table(state.record.weights[0], layout, experts, *more) for state in self._record.series]
+        engine, experts, keys = self._engine(), list(self._experts), self._output_keys()
+        parts = [table(weights, engine.columns, experts, *more) for weights in engine.weights()]
         if not keys.shape[1]:
             return parts[0]
         return pd.concat(parts, keys=pd.MultiIndex.from_frame(keys), names=list(keys))

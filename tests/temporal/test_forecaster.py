@@ -149,8 +149,9 @@ def test_a_longer_horizon_is_backtested_once(market, calls):
     model.predict(range(1, 49))
     calls.clear()
     model.predict_quantiles()
+    assert not calls
     model.update(y[-24:]).predict()
-    assert len(calls) == 1
+    assert len(calls) == 2  # one new origin for each horizon
 
 
 def test_the_rest_of_a_day_is_conditioned_on_its_start():

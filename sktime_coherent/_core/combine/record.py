@@ -1,18 +1,16 @@
-"""The experts' track record on one series: how it grows, and the forecast that follows from it."""
+"""The experts' track record on one series, and how it grows."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sktime_coherent._core.combine import paths
-from sktime_coherent._core.combine.weights import Method, combine, weights_with_gaps
+from sktime_coherent._core.combine.settings import PathSettings
+from sktime_coherent._core.combine.weights import Method, combine_in_turn, weights_with_gaps
 from sktime_coherent._core.experts.history import CycleHistory
 from sktime_coherent._core.experts.protocol import Expert
 from sktime_coherent._core.hierarchy.blocks import Layout
 from sktime_coherent._core.typing import Array
-
-_REWEIGH_EVERY = 8  # cycles, for the combination's own past errors
 
 
 class Setup(NamedTuple):
@@ -25,6 +23,7 @@ class Setup(NamedTuple):
     """Of all experts."""
     method: Method
     window: int
+    paths: PathSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +33,8 @@ class TrackRecord:
     first: int
     values: Array
     """As in the `CycleHistory` that was last seen."""
+    fingerprints: Array
+    """Of its regressors, for each cycle."""
     base: Array
     """(cycles, leads, columns): forecasts of each cycle, made `lead` cycles before it began, or NaN."""
     combined: Array
@@ -55,6 +56,7 @@ def start(setup: Setup, history: CycleHistory, leads: int, n_cycles: int) -> Tra
     empty = TrackRecord(
         history.first,
         history.values[: max(len(history.values) - n_cycles, 1)],
+        np.zeros(0),
         np.zeros((0, leads, n_columns)),
         np.zeros((0, leads, period)),
         [{} for _ in setup.experts],
@@ -66,55 +68,69 @@ def start(setup: Setup, history: CycleHistory, leads: int, n_cycles: int) -> Tra
 def advance(record: TrackRecord, setup: Setup, history: CycleHistory, refit: bool) -> TrackRecord:
     """Add the cycles of `history` that are new, and drop those that leave the window.
 
-    Without `refit`, the built-in experts and the weights stay as they are.
+    From a corrected cycle on, the record is backtested anew. Without `refit`, the built-in experts and the
+    weights stay as they are.
     """
-    n, leads, seen = len(history.values), record.leads, len(record.values)
-    corrected = np.flatnonzero((history.values[:seen] != record.values).any(axis=1))
+    n, leads, corrected = len(history.values), record.leads, _first_corrected(record, history)
+    oldest = len(record.values) - len(record.base)
+    seen = max(corrected, oldest)
     targets = np.arange(max(seen, n - setup.window), n)
     origins = np.arange(max(n - len(targets) - leads + 1, 1), n if len(targets) else 0)
     new, models = [], []
     for expert, known in zip(setup.experts, record.models, strict=True):
         frozen = not refit and expert.keeps_up
-        valid = {at: model for at, model in known.items() if frozen or not (corrected < at).any()}
+        valid = {at: model for at, model in known.items() if frozen or at <= corrected}
         forecasts, valid = _backtest(expert, valid, frozen, history, setup.blocks, origins, leads)
         new.append(forecasts)
         models.append(valid)
-    by_origin = np.concatenate(new, axis=2) * _block_scale(setup)
+    by_origin = np.concatenate(new, axis=2) * block_scale(setup.columns, setup.method)
     by_target = np.full((len(targets), *record.base.shape[1:]), np.nan)
     for lead in range(leads):
         made = targets - lead >= 1
         by_target[made, lead] = by_origin[np.searchsorted(origins, targets[made] - lead), lead]
 
-    earlier = slice(None) if len(targets) == n - seen else slice(0)
+    earlier = slice(seen - oldest if len(targets) == n - seen else 0)
     base = np.concatenate([record.base[earlier], by_target])
-    errors = _actual(history, len(base))[:, None] @ setup.columns.summing(setup.method.aggregation).T - base
-    weights, combined = record.weights, _apply(record.weights, by_target)
+    errors = base_errors(setup, history, base)
+    weights, combined = record.weights, apply_weights(record.weights, by_target)
     if refit:
         # After a single cycle, the weights that were in use give the errors that were really made.
-        if len(targets) > 1 or leads > 1 or not weights.any() or np.isnan(combined).any():
-            combined = _combine_in_turn(setup, by_target, errors, targets)
-        weights = np.array([_weights(setup, errors[-setup.window :, lead]) for lead in range(leads)])
+        is_next = len(targets) == leads == 1 and corrected == len(record.values)
+        if not is_next or not weights.any() or np.isnan(combined).any():
+            combined = _combine_in_turn(setup, by_target, errors, n)
+        weights = _weights(setup, errors)
     combined = np.concatenate([record.combined[earlier], combined])
     kept = slice(-setup.window, None)
     return TrackRecord(
-        history.first, history.values, base[kept].copy(), combined[kept].copy(), models, weights
+        history.first,
+        history.values,
+        _fingerprints(history),
+        base[kept].copy(),
+        combined[kept].copy(),
+        models,
+        weights,
     )
 
 
-def lengthen(record: TrackRecord, setup: Setup, history: CycleHistory, leads: int) -> TrackRecord:
-    """The record for more `leads`, which takes a new backtest. The earlier leads stay as they are."""
-    if leads <= record.leads:
-        return record
-    longer, old = start(setup, history, leads, len(record.base)), record.leads
+def lengthen(record: TrackRecord, longer: TrackRecord, setup: Setup, history: CycleHistory) -> TrackRecord:
+    """`record` with the further leads of `longer`, a record of the same history and at least as many cycles.
+
+    Only the experts' forecasts are taken from it, so it does not matter when its backtest began.
+    """
+    base = longer.base[len(longer.base) - len(record.base) :, record.leads :]
+    errors = base_errors(setup, history, base)
     return replace(
-        longer,
-        base=np.concatenate([record.base, longer.base[:, old:]], axis=1),
-        combined=np.concatenate([record.combined, longer.combined[:, old:]], axis=1),
+        record,
+        base=np.concatenate([record.base, base], axis=1),
+        combined=np.concatenate(
+            [record.combined, _combine_in_turn(setup, base, errors, len(history.values), record.leads)],
+            axis=1,
+        ),
         models=[
-            {at: model for at, model in new.items() if at < max(kept)} | kept if expert.keeps_up else new
+            kept if expert.keeps_up else new
             for expert, kept, new in zip(setup.experts, record.models, longer.models, strict=True)
         ],
-        weights=np.concatenate([record.weights, longer.weights[old:]]),
+        weights=np.concatenate([record.weights, _weights(setup, errors)]),
     )
 
 
@@ -125,37 +141,7 @@ def base_forecasts(record: TrackRecord, setup: Setup, history: CycleHistory) -> 
         expert.predict(models[max(models)], history, setup.blocks, origin, record.leads)[0]
         for expert, models in zip(setup.experts, record.models, strict=True)
     ]
-    return np.hstack(forecasts) * _block_scale(setup)
-
-
-def forecast(
-    record: TrackRecord, setup: Setup, history: CycleHistory, cells: Array, n_samples: int, seed: int
-) -> Array:
-    """(cells, n_samples) draws of periods, counted from the start of the cycle in progress.
-
-    They agree with what has been seen of that cycle. A single draw is the mean.
-    """
-    base, actual = base_forecasts(record, setup, history), _actual(history, len(record.base))
-    mean = _apply(record.weights, base[None])[0]
-    for lead in np.flatnonzero(np.isnan(mean).any(axis=1)):
-        errors = actual @ setup.columns.summing(setup.method.aggregation).T - record.base[:, lead]
-        mean[lead] = combine(base[lead, None], errors, setup.columns, setup.method)[0]
-    if np.isnan(mean).any():
-        raise ValueError("No expert has a forecast of the single periods. Add a built-in one, such as 'arx'.")
-    seen = np.flatnonzero(~np.isnan(history.current))
-    if n_samples == 1 and not len(seen):
-        return mean.ravel()[cells, None]
-
-    past = np.vstack([record.base[:, 0], base[0]]), np.vstack([record.combined[:, 0], mean[0]])
-    spread = history.values.std() or np.abs(history.values).max()
-    pool = paths.scenarios(actual[:, None] - record.combined, _disagreement(setup, *past), spread)
-    needed = np.concatenate([cells, seen])
-    stream = [seed, (history.first + len(history.values)) % 2**32]
-    draws = mean.ravel()[needed, None] + paths.draw(pool, needed, n_samples, setup.window, stream)
-    if len(seen):
-        surprise = history.current[seen, None] - draws[len(cells) :]
-        draws += paths.gain(pool, needed, seen, setup.blocks.period) @ surprise
-    return draws[: len(cells)]
+    return np.hstack(forecasts) * block_scale(setup.columns, setup.method)
 
 
 def _backtest(
@@ -187,42 +173,56 @@ def _backtest(
     return forecasts, kept
 
 
-def _combine_in_turn(setup: Setup, base: Array, errors: Array, targets: Array) -> Array:
-    """Combine the forecasts of the `targets`, the last cycles of `errors`, with earlier errors alone."""
+def _combine_in_turn(setup: Setup, base: Array, errors: Array, n: int, first_lead: int = 0) -> Array:
+    """Combine the forecasts of the last of `n` cycles, where `errors` end too, with earlier errors alone."""
     combined = np.empty((*base.shape[:2], setup.blocks.period))
-    for lead in range(base.shape[1] if len(targets) else 0):
-        origins = targets - lead
-        ends = origins - origins % _REWEIGH_EVERY - (targets[-1] + 1 - len(errors))
-        for end in np.unique(ends):
-            known = errors[max(end - setup.window, 0) : max(end, 0), lead]
-            combined[ends == end, lead] = combine(base[ends == end, lead], known, setup.columns, setup.method)
+    for lead in range(base.shape[1]):
+        origins = np.arange(n - len(base), n) - lead - first_lead
+        known = origins - origins % setup.paths.reweigh_every - (n - len(errors))
+        combined[:, lead] = combine_in_turn(
+            base[:, lead], errors[:, lead], known, setup.columns, setup.method, setup.window
+        )
     return combined
 
 
 def _weights(setup: Setup, errors: Array) -> Array:
-    weights = weights_with_gaps(errors, setup.columns, setup.method)
-    assert weights is not None  # every expert has columns for the single periods
-    return weights
+    """(leads, period, columns). Every expert has columns for the single periods, so there are weights."""
+    by_lead = errors[-setup.window :].swapaxes(0, 1)
+    return np.array([weights_with_gaps(part, setup.columns, setup.method) for part in by_lead])
 
 
-def _apply(weights: Array, base: Array) -> Array:
+def _fingerprints(history: CycleHistory) -> Array:
+    """A number for each cycle that is over, which changes if its regressors do."""
+    X = history.X[:, : len(history.values)]
+    return (X * np.sqrt(np.arange(2, 2 + len(X) * X.shape[2])).reshape(len(X), 1, X.shape[2])).sum(
+        axis=(0, 2)
+    )
+
+
+def _first_corrected(record: TrackRecord, history: CycleHistory) -> int:
+    """The first cycle that is not as the record saw it. That is the first new one if there is no other."""
+    changed = np.append((history.values[: len(record.values)] != record.values).any(axis=1), True)
+    n = len(record.fingerprints)
+    changed[:n] |= ~np.isclose(_fingerprints(history)[:n], record.fingerprints, 1e-12, 0)
+    return int(changed.argmax())
+
+
+def base_errors(setup: Setup, history: CycleHistory, base: Array) -> Array:
+    """The errors of (cycles, leads, columns) forecasts of the last cycles."""
+    return actual(history, len(base))[:, None] @ setup.columns.summing(setup.method.aggregation).T - base
+
+
+def apply_weights(weights: Array, base: Array) -> Array:
     """(cycles, leads, period) from (cycles, leads, columns); NaN where a weighted forecast is missing."""
     return np.einsum("lpc,nlc->nlp", weights, np.where(weights.any(axis=1), base, 0))
 
 
-def _actual(history: CycleHistory, n_cycles: int) -> Array:
+def actual(history: CycleHistory, n_cycles: int) -> Array:
     """The last cycles, NaN where they were not observed."""
     last = slice(len(history.values) - n_cycles, None)
     return np.where(history.known[last, None], history.values[last], np.nan)
 
 
-def _block_scale(setup: Setup) -> Array | int:
+def block_scale(columns: Layout, method: Method) -> Array | int:
     """From the means that experts forecast to the blocks' own values."""
-    return setup.columns.length if setup.method.aggregation == "sum" else 1
-
-
-def _disagreement(setup: Setup, base: Array, combined: Array) -> Array:
-    """(cycles, period) mean distance of the experts' forecasts of single periods from the combination."""
-    single = base[:, setup.columns.length == 1].reshape(len(base), len(setup.experts), -1)
-    distance = np.abs(single - combined[:, None])
-    return np.nansum(distance, axis=1) / np.maximum((~np.isnan(distance)).sum(axis=1), 1)
+    return columns.length if method.aggregation == "sum" else 1

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from sktime_coherent._core.combine.settings import WeightSettings
 from sktime_coherent._core.hierarchy.blocks import Layout
 from sktime_coherent._core.reconcile.least_squares import least_squares, whitener
 from sktime_coherent._core.stats import nonlinear, shrinkage
@@ -29,12 +30,6 @@ CHOICES: dict[str, list[Any]] = {
 }
 
 _JITTER = 1e-11  # of each variance, and of the median one: makes a singular covariance invertible
-_SLOW, _FORM, _RECENT = 365, 5, 15  # half-lives in cycles: correlations, an expert's form, the correction
-_LASTING = 0.1  # weight that an old cycle keeps in the correction
-_PENALTY = 2.5  # of the correction, in cycles' worth of disagreement
-_LARGEST_ERROR = 2.0  # that the correction learns from, in units of its cycle's scale
-_PRIOR_CYCLES = 10  # with this many cycles of errors, the data count as much as the structural weights
-_ENOUGH_CYCLES = 30  # for a column to be kept, though others have far more errors
 
 
 class Method(NamedTuple):
@@ -44,6 +39,7 @@ class Method(NamedTuple):
     structure: str
     shrinkage: str | None
     weighting: str
+    settings: WeightSettings = WeightSettings()
 
 
 def combination_weights(errors: Array, layout: Layout, method: Method) -> Array:
@@ -75,8 +71,8 @@ def combination_weights(errors: Array, layout: Layout, method: Method) -> Array:
     size = np.sqrt(_mean_square(errors.T))
     if not size.all():
         errors, size = errors[:, size > 0], size[size > 0]
-    # The estimate fades in: its share is 1/2 at _PRIOR_CYCLES, and 0.999 after a year.
-    doubt = 1 / (1 + (len(size) / _PRIOR_CYCLES) ** 2)
+    # The estimate fades in: its share is 1/2 at `prior_cycles`, and 0.999 after a year.
+    doubt = 1 / (1 + (len(size) / method.settings.prior_cycles) ** 2)
     precision = np.sqrt(layout.length)
     weights = doubt * precision * least_squares(summing * precision[:, None])[0]
     if len(size):
@@ -87,18 +83,20 @@ def combination_weights(errors: Array, layout: Layout, method: Method) -> Array:
 def _adaptive(errors: Array, layout: Layout, method: Method, summing: Array) -> Array:
     """Least squares on cycles of equal error, tilted to the experts in form, and then corrected."""
     n, work = errors.shape[1], errors * errors
-    slow = recency(n, 2 * _SLOW)
+    slow = recency(n, 2 * method.settings.slow)
     # Across experts, a correlation and a tilt together would give large weights of opposite sign.
     if method.structure in ("by-expert", "diagonal"):
         loss, expert = _relative_loss(work, layout)
-        recent = recency(n, _FORM)
+        recent = recency(n, method.settings.form)
         tilt = (loss @ recent / recent.sum())[expert, None]
         np.take(slow / np.sqrt(loss), expert, axis=0, out=work, mode="clip")
     else:
         work[:], tilt = slow, np.ones((1, 1))
     work *= errors
     weights = _by_covariance(work, layout, method, summing, tilt)
-    return weights if method.structure == "full" else _corrected(weights, errors, summing, work)
+    return (
+        weights if method.structure == "full" else _corrected(weights, errors, summing, work, method.settings)
+    )
 
 
 def _relative_loss(squares: Array, layout: Layout) -> tuple[Array, Array]:
@@ -110,7 +108,7 @@ def _relative_loss(squares: Array, layout: Layout) -> tuple[Array, Array]:
     return share @ squares + 0.01, expert
 
 
-def _corrected(weights: Array, errors: Array, summing: Array, work: Array) -> Array:
+def _corrected(weights: Array, errors: Array, summing: Array, work: Array, settings: WeightSettings) -> Array:
     """Add a ridge regression of the combination's error on how far each forecast is from the combination.
 
     This brings in the correlations that the structure leaves out, as far as the errors support them.
@@ -123,11 +121,11 @@ def _corrected(weights: Array, errors: Array, summing: Array, work: Array) -> Ar
     if spread.max() < _JITTER:
         return weights
     scale = np.sqrt(0.9 * spread + 0.1)
-    share = _LASTING + (1 - _LASTING) * recency(n, _RECENT)
+    share = settings.lasting + (1 - settings.lasting) * recency(n, settings.recent)
     apart *= np.sqrt(share) / scale
-    target = (np.clip(left / scale, -_LARGEST_ERROR, _LARGEST_ERROR) * np.sqrt(share)).T
+    target = (np.clip(left / scale, -settings.largest_error, settings.largest_error) * np.sqrt(share)).T
     gram = apart @ apart.T if p <= n else apart.T @ apart
-    gram.flat[:: len(gram) + 1] += _PENALTY * np.trace(gram) / share.sum()
+    gram.flat[:: len(gram) + 1] += settings.penalty * np.trace(gram) / share.sum()
     factor = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
     solved = linalg.cho_solve(factor, apart @ target if p <= n else target, check_finite=False)
     slopes = (solved if p <= n else apart @ solved).T
@@ -189,19 +187,36 @@ def weights_with_gaps(
 ) -> Array | None:
     """`combination_weights` for errors with NaN, using the `present` columns; None if they are too few.
 
-    Only cycles with all of their errors count, so a column with very few errors is left out.
+    A column with very few errors is left out. The cycles that all the others have set the share of those
+    with the fewest. How the rest is divided is learnt from all the cycles that the rest have.
     """
     missing = np.isnan(errors)
     used = np.ones(errors.shape[1], bool) if present is None else present
-    if missing.any():
-        counts = len(errors) - missing.sum(axis=0)
-        tried = used & (counts >= min(counts.max() / 2, _ENOUGH_CYCLES))
-        used = used if len(layout.take(tried).uncovered()) else tried
-        errors = errors[~missing[:, used].any(axis=1)]
     if len(layout.take(used).uncovered()):
         return None
-    if used.all():
+    if not missing.any() and used.all():
         return combination_weights(errors, layout, method)
+    counts = len(errors) - missing.sum(axis=0)
+    tried = used & (counts >= min(counts.max() / 2, method.settings.enough_cycles))
+    used = used if len(layout.take(tried).uncovered()) else tried
+    complete = errors[~missing[:, used].any(axis=1)]
     weights = np.zeros((layout.period, len(used)))
-    weights[:, used] = combination_weights(errors[:, used], layout.take(used), method)
+    weights[:, used] = combination_weights(complete[:, used], layout.take(used), method)
+
+    longer = used & (counts > counts[used].min())
+    if longer.any() and len(complete) < method.settings.enough_shared * counts[longer].max():
+        among_longer = weights_with_gaps(errors, layout, method, longer)
+        if among_longer is not None:
+            share = (weights * longer) @ layout.summing(method.aggregation)
+            weights = weights * ~longer + share @ among_longer
     return weights
+
+
+def combine_in_turn(
+    base: Array, errors: Array, known: Array, layout: Layout, method: Method, window: int
+) -> Array:
+    """Combine each row of `base` by the last `window` of the `known` first rows of `errors`."""
+    combined, ends = np.empty((len(base), layout.period)), np.maximum(known, 0)
+    for end in np.unique(ends):
+        combined[ends == end] = combine(base[ends == end], errors[max(end - window, 0) : end], layout, method)
+    return combined

@@ -3,13 +3,12 @@
 import numpy as np
 
 from sktime_coherent._core.experts.features import Features
+from sktime_coherent._core.experts.settings import ArxSettings
 from sktime_coherent._core.stats.ridge import huber_weights, pooled_ridge
 from sktime_coherent._core.typing import Array
 
-_COMMON_PENALTY, _OWN_PENALTY = 1.0, 8.0
 
-
-def fit_arx(features: Features, target: Array, weights: Array) -> dict[str, Array]:
+def fit_arx(features: Features, target: Array, weights: Array, settings: ArxSettings) -> dict[str, Array]:
     """Ridge regressions of each block's change since the last cycle.
 
     Parameters
@@ -17,18 +16,21 @@ def fit_arx(features: Features, target: Array, weights: Array) -> dict[str, Arra
     features : Features
     target : (origins, blocks) array
     weights : (origins,) array
+    settings : ArxSettings
     """
     design = _design(features)
     change = (target - features.own[0]).T
     weight = np.broadcast_to(weights, change.shape)
     for _ in range(2):  # the second pass gives the large errors of the first less weight
-        slopes = pooled_ridge(design.swapaxes(1, 2), change, weight, _COMMON_PENALTY, _OWN_PENALTY)
+        slopes = pooled_ridge(
+            design.swapaxes(1, 2), change, weight, settings.common_penalty, settings.own_penalty
+        )
         miss = np.abs(change - (slopes[:, None] @ design)[:, 0])
         weight = weights * huber_weights(miss, (miss @ weights / weights.sum())[:, None] + 1e-12)
     return {"slopes": slopes}
 
 
-def predict_arx(model: dict[str, Array], features: Features) -> Array:
+def predict_arx(model: dict[str, Array], features: Features, settings: ArxSettings) -> Array:
     """(origins, blocks) forecasts."""
     return features.own[0] + (model["slopes"][:, None] @ _design(features))[:, 0].T
 

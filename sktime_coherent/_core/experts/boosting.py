@@ -8,14 +8,13 @@ import numpy as np
 
 from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.experts.features import Features, draw_rows
+from sktime_coherent._core.experts.settings import BoostingSettings
 from sktime_coherent._core.typing import Array
 
-_TREES, _DEPTH, _RATE, _BINS = 200, 6, 0.08, 32
-_ROWS_PER_TREE, _FEATURES_PER_SPLIT = 5000, 12
-_LEAF_PENALTY = 20.0
 
-
-def fit_boosting(features: Features, target: Array, weights: Array) -> dict[str, Array]:
+def fit_boosting(
+    features: Features, target: Array, weights: Array, settings: BoostingSettings
+) -> dict[str, Array]:
     """Fit a ridge regression, then trees to its errors under Huber's loss. Shapes are as in `fit_arx`."""
     design, change = features.by_block(), (target - features.own[0]).ravel()
     weight = np.repeat(weights, target.shape[1])
@@ -26,19 +25,29 @@ def fit_boosting(features: Features, target: Array, weights: Array) -> dict[str,
     rng = np.random.default_rng(0)
     sample = np.sort(inputs[:, draw_rows(weights, target.shape[1], (2048,), rng)], axis=1)
     # Rounded and nudged, so that a change of unit moves no value across an edge.
-    edges = sample[:, 2048 // _BINS :: 2048 // _BINS].round(6) + 0.5e-6
+    edges = sample[:, 2048 // settings.bins :: 2048 // settings.bins].round(6) + 0.5e-6
     # A history of few cycles holds few independent errors, however many blocks it has.
-    n_trees = min(_TREES, len(weights))
-    rows = draw_rows(weights, target.shape[1], (n_trees, min(_ROWS_PER_TREE, len(weight) // 2 + 1)), rng)
-    tried = rng.random((n_trees, _DEPTH, len(inputs))).argsort()[..., :_FEATURES_PER_SPLIT]
+    n_trees = min(settings.trees, len(weights))
+    rows = draw_rows(
+        weights, target.shape[1], (n_trees, min(settings.rows_per_tree, len(weight) // 2 + 1)), rng
+    )
+    tried = rng.random((n_trees, settings.depth, len(inputs))).argsort()[..., : settings.features_per_split]
     left = change - slopes @ design
+    limit = np.average(np.abs(left), weights=weight) / 2
     split, cut, leaves = _grow(
-        _binned(inputs, edges), left, np.average(np.abs(left), weights=weight) / 2, rows, tried
+        _binned(inputs, edges),
+        edges.shape[1] + 1,
+        left,
+        limit,
+        rows,
+        tried,
+        settings.rate,
+        settings.leaf_penalty,
     )
     return {"slopes": slopes, "split": split, "threshold": edges[split, cut], "leaves": leaves}
 
 
-def predict_boosting(model: dict[str, Array], features: Features) -> Array:
+def predict_boosting(model: dict[str, Array], features: Features, settings: BoostingSettings) -> Array:
     """(origins, blocks) forecasts."""
     design = features.by_block()
     inputs = _inputs(design, model["slopes"], features)
@@ -67,50 +76,63 @@ def _binned(inputs: Array, edges: Array) -> Array:
 
 
 @compiled()
-def _grow(bins: Array, left: Array, limit: float, rows: Array, tried: Array) -> tuple[Array, Array, Array]:
+def _grow(
+    bins: Array,
+    n_bins: int,
+    left: Array,
+    limit: float,
+    rows: Array,
+    tried: Array,
+    rate: float,
+    penalty: float,
+) -> tuple[Array, Array, Array]:
     """Each tree's features, last bins of the lower sides, and leaves. Uses up `left`, the errors."""
-    split, cut = np.zeros((len(rows), _DEPTH), np.int64), np.zeros((len(rows), _DEPTH), np.int64)
-    leaves = np.zeros((len(rows), 2**_DEPTH))
+    split, cut = np.zeros(tried.shape[:2], np.int64), np.zeros(tried.shape[:2], np.int64)
+    leaves = np.zeros((len(rows), 2 ** split.shape[1]))
     for tree in range(len(rows)):
         chosen = rows[tree]
         gradient = np.minimum(np.maximum(left[chosen], -limit), limit)
         leaf = np.zeros(bins.shape[1], np.uint8)
-        for depth in range(_DEPTH):
+        for depth in range(split.shape[1]):
             best, chosen_leaf = -1.0, leaf[chosen]
             for feature in tried[tree, depth]:
-                gain, position = _best_cut(bins[feature], chosen, chosen_leaf, gradient, 2**depth)
+                gain, position = _best_cut(
+                    bins[feature], chosen, chosen_leaf, gradient, n_bins, 2**depth, penalty
+                )
                 if gain > best * (1 + 1e-9):
                     best, split[tree, depth], cut[tree, depth] = gain, feature, position
             column, last = bins[split[tree, depth]], np.uint8(cut[tree, depth])
             for row in range(len(leaf)):
                 leaf[row] = 2 * leaf[row] + (column[row] > last)
-        counts = np.full(2**_DEPTH, _LEAF_PENALTY)
+        counts = np.full(leaves.shape[1], penalty)
         for i in range(len(chosen)):
             leaves[tree, leaf[chosen[i]]] += gradient[i]
             counts[leaf[chosen[i]]] += 1
-        leaves[tree] *= 2 * _RATE / counts  # about half of the errors are within the limit
+        leaves[tree] *= 2 * rate / counts  # about half of the errors are within the limit
         for row in range(len(leaf)):
             left[row] -= leaves[tree, leaf[row]]
     return split, cut, leaves
 
 
 @compiled()
-def _best_cut(column: Array, chosen: Array, leaf: Array, gradient: Array, n_leaves: int) -> tuple[float, int]:
-    sums, counts = np.zeros((_BINS, n_leaves)), np.zeros((_BINS, n_leaves))
+def _best_cut(
+    column: Array, chosen: Array, leaf: Array, gradient: Array, n_bins: int, n_leaves: int, penalty: float
+) -> tuple[float, int]:
+    sums, counts = np.zeros((n_bins, n_leaves)), np.zeros((n_bins, n_leaves))
     for i in range(len(chosen)):
         sums[column[chosen[i]], leaf[i]] += gradient[i]
         counts[column[chosen[i]], leaf[i]] += 1
-    for position in range(1, _BINS):
+    for position in range(1, n_bins):
         for node in range(n_leaves):
             sums[position, node] += sums[position - 1, node]
             counts[position, node] += counts[position - 1, node]
     best, best_position = -1.0, 0
-    for position in range(_BINS - 1):
+    for position in range(n_bins - 1):
         gain = 0.0
         for node in range(n_leaves):
             low, n_low = sums[position, node], counts[position, node]
             high, n_high = sums[-1, node] - low, counts[-1, node] - n_low
-            gain += low**2 / (n_low + _LEAF_PENALTY) + high**2 / (n_high + _LEAF_PENALTY)
+            gain += low**2 / (n_low + penalty) + high**2 / (n_high + penalty)
         if gain > best * (1 + 1e-9):
             best, best_position = gain, position
     return best, best_position
@@ -122,7 +144,7 @@ def _sum_trees(inputs: Array, split: Array, threshold: Array, leaves: Array) -> 
     for tree in range(len(split)):
         for row in range(len(total)):
             leaf = 0
-            for depth in range(_DEPTH):
+            for depth in range(split.shape[1]):
                 leaf = 2 * leaf + (inputs[split[tree, depth], row] > threshold[tree, depth])
             total[row] += leaves[tree, leaf]
     return total

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from sktime_coherent._core.experts.features import Features, Lookback, build_fea
 from sktime_coherent._core.experts.history import CycleHistory
 from sktime_coherent._core.experts.kernel import fit_kernel, predict_kernel
 from sktime_coherent._core.experts.network import fit_network, predict_network
-from sktime_coherent._core.experts.settings import ExpertSettings
+from sktime_coherent._core.experts.scale import without_spikes
+from sktime_coherent._core.experts.settings import ExpertSettings, FeatureSettings
 from sktime_coherent._core.hierarchy.blocks import Layout
+from sktime_coherent._core.series.seasons import harmonics
 from sktime_coherent._core.stats.recency import recency
 from sktime_coherent._core.typing import Array
 
@@ -21,8 +23,8 @@ from sktime_coherent._core.typing import Array
 class BuiltIn(NamedTuple):
     """A regression from the last cycles to the next one, applied again for each further cycle."""
 
-    learn: Callable[[Features, Array, Array], dict[str, Array]]
-    apply: Callable[[dict[str, Array], Features], Array]
+    learn: Callable[[Features, Array, Array, Any], dict[str, Array]]
+    apply: Callable[[dict[str, Array], Features, Any], Array]
     settings: ExpertSettings
     keeps_up: bool = True
 
@@ -42,8 +44,10 @@ class BuiltIn(NamedTuple):
         features = self._features(model, history, blocks, cycles, self._recent(history, cycles))
         target = features.scale.forward(history.values[cycles] @ blocks.summing().T)
         weights = recency(len(cycles), self.settings.half_life) * (features.scale.spread[:, 0] > 0)
-        limit = self.settings.bend * np.arcsinh(10 / self.settings.bend)
-        return model | self.learn(features, np.clip(target, -limit, limit), weights) if weights.any() else {}
+        limit = self.settings.bend * np.arcsinh(self.settings.features.largest_target / self.settings.bend)
+        if not weights.any():
+            return {}
+        return model | self.learn(features, np.clip(target, -limit, limit), weights, self.settings.learner)
 
     def predict(
         self, model: dict[str, Array], history: CycleHistory, blocks: Layout, origins: Array, leads: int
@@ -53,7 +57,7 @@ class BuiltIn(NamedTuple):
         for lead in range(leads):
             if model:
                 features = self._features(model, history, blocks, origins + lead, recent)
-                forecasts.append(features.scale.backward(self.apply(model, features)))
+                forecasts.append(features.scale.backward(self.apply(model, features, self.settings.learner)))
             else:
                 forecasts.append(recent[:, -1] @ blocks.summing().T)
             recent = np.concatenate([recent[:, 1:], forecasts[-1][:, None, blocks.length == 1]], axis=1)
@@ -61,21 +65,37 @@ class BuiltIn(NamedTuple):
 
     def _recent(self, history: CycleHistory, origins: Array) -> Array:
         """(origins, lookback, period) values before each origin. The first stands in for earlier cycles."""
-        return history.values[
-            np.maximum(origins[:, None] + np.arange(-self.settings.features.lookback, 0), 0)
-        ]
+        settings = self.settings.features
+        cycles = np.maximum(origins[:, None] + np.arange(-settings.lookback, 0), 0)
+        return without_spikes(history.values[cycles], settings.spike)
 
     def _features(
         self, model: dict[str, Array], history: CycleHistory, blocks: Layout, cycles: Array, recent: Array
     ) -> Features:
-        X = history.regressors(cycles[:, None] + np.arange(-self.settings.features.lookback, 1)).swapaxes(
-            0, 1
-        )
-        X = np.clip((X - model["centre"][:, None, None]) / model["spread"][:, None, None], -6, 6)
-        weekday = (history.first + cycles[:, None]) % 7 == np.arange(7 * history.daily)
-        return build_features(
-            Lookback(recent, X, weekday), blocks, self.settings.bend, self.settings.features
-        )
+        settings = self.settings.features
+        # Each cycle is prepared once, though it lies in the lookback of many.
+        needed, window = np.unique(cycles[:, None] + np.arange(-settings.lookback, 1), return_inverse=True)
+        X = (history.regressors(needed) - model["centre"][:, None, None]) / model["spread"][:, None, None]
+        X = np.clip(X, -settings.largest_regressor, settings.largest_regressor)[:, window].swapaxes(0, 1)
+        past = Lookback(recent, X, *_calendar(history, needed[window], settings))
+        return build_features(past, blocks, self.settings.bend, settings)
+
+
+def _calendar(history: CycleHistory, window: Array, settings: FeatureSettings) -> tuple[Array, Array]:
+    """`Lookback.calendar` and `Lookback.off`, for the (origins, lookback + 1) cycles of a `window`."""
+    if history.holidays is None:
+        return np.zeros((len(window), 0)), np.zeros(window.shape)
+    days = history.first + window
+    holiday = history.holidays.take(window, mode="clip") * (days % 7 < 5)
+    off = holiday + settings.saturday * (days % 7 == 5) + (days % 7 == 6)
+    weekday, basis = days[:, -1:] % 7 == np.arange(7), np.eye(7)
+    if not settings.calendar:
+        return weekday, off
+    # A holiday is a Sunday, and the working day after it is a Monday.
+    weekday = weekday + holiday[:, -2:-1] * (days[:, -1:] % 7 < 5) * (basis[0] - weekday)
+    weekday += holiday[:, -1:] * (basis[6] - weekday)
+    year = harmonics(days[:, -1] / 365.2425, 1)
+    return np.hstack([weekday, holiday[:, [-1, -2, -1 - settings.week]], year]), off
 
 
 BUILT_IN: dict[str, Callable[[ExpertSettings], BuiltIn]] = {

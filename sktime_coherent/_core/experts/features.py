@@ -1,9 +1,11 @@
 """What the built-in experts know of a cycle before it begins."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
+from sktime_coherent._core.experts.curves import Curve, local_curves
+from sktime_coherent._core.experts.scale import Scale
 from sktime_coherent._core.experts.settings import FeatureSettings
 from sktime_coherent._core.hierarchy.blocks import Layout
 from sktime_coherent._core.stats.recency import recency
@@ -17,37 +19,10 @@ class Lookback(NamedTuple):
     """(origins, lookback, period)"""
     X: Array
     """(origins, regressors, lookback + 1, period), standardised. The last cycle is the one to forecast."""
-    weekday: Array
-    """(origins, 7) indicators, or (origins, 0) if a cycle is not a day."""
-
-
-class Scale(NamedTuple):
-    """A variance-stabilising transform for each origin: asinh((y - centre) / spread / bend) * bend."""
-
-    centre: Array
-    spread: Array
-    bend: float
-    farthest: float
-
-    @classmethod
-    def of(cls, values: Array, bend: float, settings: FeatureSettings) -> Self:
-        """Centre on the recent mean, and divide by the recent mean absolute deviation."""
-        weights = recency(settings.lookback, settings.scale_half_life)
-        weights /= weights.sum()
-        last = values[:, -1, -1:]  # measured from here, a constant past has a spread of exactly zero
-        centre = last + ((values - last[..., None]).mean(axis=2) @ weights)[:, None]
-        spread = np.abs(values - centre[..., None]).mean(axis=2) @ weights
-        return cls(centre, spread[:, None], bend, settings.farthest)
-
-    def forward(self, values: Array) -> Array:
-        """Transform (origins, anything)."""
-        spread = np.where(self.spread > 0, self.spread, np.inf)
-        return np.arcsinh((values - self.centre) / (spread * self.bend)) * self.bend
-
-    def backward(self, values: Array) -> Array:
-        """Undo `forward`, going no further out than about `farthest` spreads."""
-        limit = np.arcsinh(self.farthest / self.bend)
-        return self.centre + np.sinh(np.clip(values / self.bend, -limit, limit)) * self.bend * self.spread
+    calendar: Array
+    """(origins, terms) of the cycle to forecast, such as its weekday. There are none if it is not a day."""
+    off: Array
+    """(origins, lookback + 1): how much of a Sunday each cycle is."""
 
 
 class Features(NamedTuple):
@@ -59,6 +34,8 @@ class Features(NamedTuple):
     """(features, origins), the same for all blocks."""
     whole: Array
     """(origins, features): the recent cycles in full, each part weighted by how much it tends to matter."""
+    by_curves: Array
+    """(origins, blocks): the curves' mean forecast."""
     place: Array
     """(2, blocks): the middle of each block as a share of the cycle, and the logarithm of its length."""
     scale: Scale
@@ -70,26 +47,45 @@ class Features(NamedTuple):
 
 
 def build_features(past: Lookback, blocks: Layout, bend: float, settings: FeatureSettings) -> Features:
-    """Each block's lags and regressors, and the last cycle's shape, level and weekday."""
+    """Each block's lags, regressors and curves, and the last cycle's shape, level and calendar."""
     values, means = past.values, blocks.summing().T
     scale = Scale.of(values, bend, settings)
-    last, week = values[:, -1], settings.week
+    last, week, (fine, *_) = values[:, -1], settings.week, settings.parts
     lags = [*(values[:, -lag] for lag in settings.lags), values[:, -week:].mean(axis=1), values.mean(axis=1)]
     own = [scale.forward(lag @ means) for lag in lags]
     overall = [last[:, -1], last.min(axis=1), last.max(axis=1), *(lag.mean(axis=1) for lag in lags[:4])]
     overall += [values.min(axis=(1, 2)), np.zeros(len(last))]  # prices often stop at a floor, or at zero
-    shared = [
-        *scale.forward(np.column_stack([*overall, _coarse(last, settings.parts[0])])).T,
-        *past.weekday.T,
-    ]
+    shared = [*scale.forward(np.column_stack([*overall, _coarse(last, fine)])).T, *past.calendar.T]
     for x in past.X.swapaxes(0, 1):
         now = x[:, -1]
         changes = [now - x[:, -2], now - x[:, -1 - week], now - x[:, -1 - week : -1].mean(axis=1)]
         own += [change @ means for change in [*changes, now - x[:, :-1].mean(axis=(1, 2))[:, None], now]]
         shared += [changes[0].mean(axis=1), changes[2].mean(axis=1), now[:, 0] - x[:, -2, -1]]
         shared.append(now.mean(axis=1))
+    whole, by_curves = _whole(past, scale, settings), np.zeros_like(own[0])
+    for curve in _curves(past, scale, settings):
+        own += [part @ means for part in curve]
+        error, evening = curve.curve_error, -max(blocks.period // 8, 1)
+        shared += [error.mean(axis=1), error[:, evening:].mean(axis=1), curve.curve.mean(axis=1)]
+        whole += [
+            settings.curve_weight * _coarse(curve.curve + curve.usual_error, fine),
+            _coarse(error, fine),
+        ]
+        whole.append(settings.curve_weight * error[:, -1:])
+        by_curves += curve.forecast @ means / len(settings.curves)
     place = np.array([(blocks.position + 0.5) * blocks.length / blocks.period, np.log(blocks.length)])
-    return Features(np.array(own), np.array(shared), _whole(past, scale, settings), place, scale)
+    return Features(np.array(own), np.array(shared), np.hstack(whole), by_curves, place, scale)
+
+
+def _curves(past: Lookback, scale: Scale, settings: FeatureSettings) -> list[Curve]:
+    if not settings.curves:
+        return []
+    values = scale.forward(past.values.reshape(len(past.values), -1)).reshape(past.values.shape)
+    off = np.broadcast_to(past.off[:, None, :, None], (len(values), 1, *past.X.shape[2:]))
+    weights = recency(settings.lookback, settings.scale_half_life)
+    return local_curves(
+        values, np.concatenate([past.X, off], axis=1), weights / weights.sum(), settings.curves
+    )
 
 
 def draw_rows(weights: Array, n_blocks: int, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -98,7 +94,7 @@ def draw_rows(weights: Array, n_blocks: int, shape: tuple[int, ...], rng: np.ran
     return origins[rng.integers(len(origins), size=shape)] * n_blocks + rng.integers(n_blocks, size=shape)
 
 
-def _whole(past: Lookback, scale: Scale, settings: FeatureSettings) -> Array:
+def _whole(past: Lookback, scale: Scale, settings: FeatureSettings) -> list[Array]:
     values, week, (fine, medium, rough) = past.values, settings.week, settings.parts
     prices = [
         _coarse(values[:, -1], fine),
@@ -110,13 +106,13 @@ def _whole(past: Lookback, scale: Scale, settings: FeatureSettings) -> Array:
         np.zeros((len(values), 1)),
     ]
     parts = [weight * scale.forward(part) for weight, part in zip(settings.similarity, prices, strict=True)]
-    parts.append(settings.weekday_weight * past.weekday)
+    parts.append(settings.weekday_weight * past.calendar)
     for x in past.X.swapaxes(0, 1):
         now = x[:, -1]
         levels = _coarse(now - x[:, :-1].mean(axis=(1, 2))[:, None], fine), _coarse(now, rough)
         parts += [settings.regressor_weight * level for level in levels]
         parts += [_coarse(now - x[:, -2], fine), _coarse(now - x[:, -1 - week : -1].mean(axis=1), medium)]
-    return np.hstack(parts)
+    return parts
 
 
 def _coarse(cycles: Array, most: int) -> Array:

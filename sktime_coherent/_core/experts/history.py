@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sktime_coherent._core.experts.holidays import holiday_chances
+from sktime_coherent._core.experts.settings import HistorySettings
 from sktime_coherent._core.typing import Array
-
-_MOST_MISSING = 1 / 8  # a cycle with more of its periods missing is not learnt from
 
 
 class CycleHistory(NamedTuple):
@@ -18,21 +18,27 @@ class CycleHistory(NamedTuple):
     """Periods of the first cycle that come before the first value."""
     values: Array
     """(cycles, period) without gaps: the cycles that are over."""
+    observed: Array
+    """Those and the cycle in progress, NaN where unknown."""
     known: Array
     """(cycles,) whether enough was observed to score a forecast."""
     current: Array
     """The periods so far of the cycle in progress, NaN where unknown."""
     X: Array
     """(regressors, cycles or more, period) without gaps."""
-    daily: bool
-    """Whether a cycle is a day."""
+    given: Array
+    """Like `X`: where it was not a gap."""
+    holidays: Array | None
+    """For each cycle of `X`, the chance that it is a holiday. None if a cycle is not a day."""
 
     def regressors(self, cycles: Array) -> Array:
         """`X` at any `cycles`. Beyond its ends, the nearest cycle is repeated."""
         return self.X[:, np.clip(cycles, 0, self.X.shape[1] - 1)]
 
 
-def make_history(values: Array, X: Array, first: int, n_periods: int, daily: bool) -> CycleHistory:
+def make_history(
+    values: Array, X: Array, first: int, n_periods: int, daily: bool, settings: HistorySettings
+) -> CycleHistory:
     """Cut a series to its own start, and fill its gaps.
 
     Parameters
@@ -44,6 +50,8 @@ def make_history(values: Array, X: Array, first: int, n_periods: int, daily: boo
     n_periods : int
         How many of the periods in `values` are over.
     daily : bool
+        Whether a cycle is a day.
+    settings : HistorySettings
     """
     period = values.shape[1]
     start, skipped = divmod(int(np.isnan(values).argmin()), period)
@@ -54,9 +62,13 @@ def make_history(values: Array, X: Array, first: int, n_periods: int, daily: boo
         known = np.zeros(1, bool)
     else:
         past, X = values[start:end], X[:, start:]
-        known = np.isnan(past).mean(axis=1) <= _MOST_MISSING
-    filled = np.array([fill_gaps(_without_placeholders(x)) for x in X]).reshape(X.shape)
-    return CycleHistory(first + start, skipped, fill_gaps(past), known, current, filled, daily)
+        known = np.isnan(past).mean(axis=1) <= settings.most_missing
+    X = np.array([_without_placeholders(x, settings) for x in X]).reshape(X.shape)
+    past, filled = fill_gaps(past), np.array([fill_gaps(x) for x in X]).reshape(X.shape)
+    holidays = holiday_chances(past, filled, first + start, settings) if daily else None
+    return CycleHistory(
+        first + start, skipped, past, values[start : end + 1], known, current, filled, ~np.isnan(X), holidays
+    )
 
 
 def fill_gaps(values: Array) -> Array:
@@ -76,12 +88,12 @@ def fill_gaps(values: Array) -> Array:
     return filled
 
 
-def _without_placeholders(x: Array) -> Array:
+def _without_placeholders(x: Array, settings: HistorySettings) -> Array:
     """NaN for the exact zeros of a regressor that so far has varied, but far from zero, as a load does."""
     zero = x == 0
     if not zero.any():
         return x
     other = np.where(zero, np.nan, x)
     low, high = np.fmin.accumulate(np.fmin.reduce(other, 1)), np.fmax.accumulate(np.fmax.reduce(other, 1))
-    rare = np.cumsum(zero.sum(axis=1)) < 0.1 * np.cumsum((~np.isnan(x)).sum(axis=1))
-    return np.where(zero & (rare & (high > low) & (low > 0.2 * high))[:, None], np.nan, x)
+    rare = np.cumsum(zero.sum(axis=1)) < settings.rare_zeros * np.cumsum((~np.isnan(x)).sum(axis=1))
+    return np.where(zero & (rare & (high > low) & (low > settings.far_from_zero * high))[:, None], np.nan, x)

@@ -4,40 +4,44 @@ import numpy as np
 from scipy import linalg
 
 from sktime_coherent._core.experts.features import Features
+from sktime_coherent._core.experts.settings import KernelSettings
 from sktime_coherent._core.typing import Array
 
-_NOISE, _LINEAR = 0.4, 0.5  # both relative to the Matérn kernel
-_KEPT = 0.5  # of the last cycle, in the forecast that the regression improves on
 
-
-def fit_kernel(features: Features, target: Array, weights: Array) -> dict[str, Array]:
+def fit_kernel(
+    features: Features, target: Array, weights: Array, settings: KernelSettings
+) -> dict[str, Array]:
     """Fit with a linear plus a Matérn 3/2 kernel. Shapes are as in `fit_arx`."""
     used = weights > 0
     mean = features.whole[used].mean(axis=0)
     points = features.whole[used] - mean
     radius = np.sqrt(1 + (points**2).sum(axis=1).mean())
     points /= radius
-    kernel, change = _kernel(points, points), (target - _KEPT * features.own[0])[used]
-    noise = _NOISE / weights[used]
+    kernel, change = _kernel(points, points, settings.linear), (target - _start(features, settings))[used]
+    noise = settings.noise / weights[used]
     miss = np.linalg.norm(_solve(kernel, noise, change), axis=1) * noise + 1e-12
     # Cycles that the first fit explains badly are taken to be noisier.
-    dual = _solve(kernel, noise * (0.3 + 0.7 * miss / miss.mean()), change)
+    dual = _solve(kernel, noise * (1 - settings.by_fit + settings.by_fit * miss / miss.mean()), change)
     return {"mean": mean, "radius": radius, "points": points, "dual": dual}
 
 
-def predict_kernel(model: dict[str, Array], features: Features) -> Array:
+def predict_kernel(model: dict[str, Array], features: Features, settings: KernelSettings) -> Array:
     """(origins, blocks) forecasts."""
     points = (features.whole - model["mean"]) / model["radius"]
-    return _KEPT * features.own[0] + _kernel(points, model["points"]) @ model["dual"]
+    return _start(features, settings) + _kernel(points, model["points"], settings.linear) @ model["dual"]
 
 
-def _kernel(left: Array, right: Array) -> Array:
+def _start(features: Features, settings: KernelSettings) -> Array:
+    return settings.kept * features.own[0] + settings.kept_curve * features.by_curves
+
+
+def _kernel(left: Array, right: Array, linear: float) -> Array:
     product = left @ right.T
     distance = -3 * product
     distance += 1.5 * (left**2).sum(axis=1)[:, None]
     distance += 1.5 * (right**2).sum(axis=1)
     np.sqrt(np.abs(distance, out=distance), out=distance)
-    return _LINEAR * product + (1 + distance) * np.exp(-distance)
+    return linear * product + (1 + distance) * np.exp(-distance)
 
 
 def _solve(kernel: Array, noise: Array, target: Array) -> Array:

@@ -6,45 +6,45 @@ scikit-learn's has neither Huber's loss nor noise on its inputs, and without the
 import numpy as np
 
 from sktime_coherent._core.experts.features import Features, draw_rows
+from sktime_coherent._core.experts.settings import NetworkSettings
 from sktime_coherent._core.typing import Array
 
-_STEPS, _BATCH, _RATE, _DECAY = 600, 256, 0.008, 0.8
-_WIDTHS = 64, 32
-_NOISE = 0.15  # times the difference of two other rows, so that it has the inputs' own correlations
-_HUBER = 0.2
-_KEPT = 0.5  # of the last cycle, in the forecast that the network improves on
 _LAYERS = "first", "second", "output", "skip"
 
 
-def fit_network(features: Features, target: Array, weights: Array) -> dict[str, Array]:
+def fit_network(
+    features: Features, target: Array, weights: Array, settings: NetworkSettings
+) -> dict[str, Array]:
     """Train two rectified layers and a linear shortcut with AdamW. Shapes are as in `fit_arx`."""
-    inputs, change = _inputs(features), (target - _KEPT * features.own[0]).ravel().astype(np.float32)
+    inputs, change = _inputs(features), (target - settings.kept * features.own[0]).ravel().astype(np.float32)
     rng, p = np.random.default_rng(0), inputs.shape[1]
-    shapes = [(p, _WIDTHS[0]), _WIDTHS, _WIDTHS[1:], (p,)]
+    shapes = [(p, settings.widths[0]), settings.widths, settings.widths[1:], (p,)]
     layers = [
         (gain / np.sqrt(shape[0]) * rng.standard_normal(shape)).astype(np.float32)
         for shape, gain in zip(shapes, [0.7, 1, 0.1, 0], strict=True)
     ]
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
-    n_steps = min(_STEPS, 2 * len(weights))
-    rows = draw_rows(weights, target.shape[1], (n_steps + 2, _BATCH), rng)
+    n_steps = min(settings.steps, 2 * len(weights))
+    rows = draw_rows(weights, target.shape[1], (n_steps + 2, settings.batch), rng)
     older, old = inputs[rows[-2]], inputs[rows[-1]]
     for step in range(n_steps):
         batch = inputs[rows[step]]
-        gradients = _gradients(layers, batch + _NOISE * (old - older), change[rows[step]])
+        gradients = _gradients(
+            layers, batch + settings.noise * (old - older), change[rows[step]], settings.huber
+        )
         older, old = old, batch
-        rate = _RATE * min((step + 1) / 30, 1) * (1 - step / n_steps)
+        rate = settings.rate * min((step + 1) / 30, 1) * (1 - step / n_steps)
         for layer, mean, square, gradient in zip(layers, means, squares, gradients, strict=True):
             mean += 0.1 * (gradient - mean)
             square += 0.02 * (gradient * gradient - square)
-            layer -= rate * (mean / (np.sqrt(square) + 1e-4) + _DECAY * layer)
+            layer -= rate * (mean / (np.sqrt(square) + 1e-4) + settings.decay * layer)
     return dict(zip(_LAYERS, layers, strict=True))
 
 
-def predict_network(model: dict[str, Array], features: Features) -> Array:
+def predict_network(model: dict[str, Array], features: Features, settings: NetworkSettings) -> Array:
     """(origins, blocks) forecasts."""
     change = _forward([model[name].astype(float) for name in _LAYERS], _inputs(features))[-1]
-    return _KEPT * features.own[0] + change.reshape(features.own.shape[1:])
+    return settings.kept * features.own[0] + change.reshape(features.own.shape[1:])
 
 
 def _forward(layers: list[Array], inputs: Array) -> tuple[Array, Array, Array]:
@@ -53,10 +53,10 @@ def _forward(layers: list[Array], inputs: Array) -> tuple[Array, Array, Array]:
     return first, second, second @ layers[2] + inputs @ layers[3]
 
 
-def _gradients(layers: list[Array], inputs: Array, target: Array) -> list[Array]:
+def _gradients(layers: list[Array], inputs: Array, target: Array, huber: float) -> list[Array]:
     """Of the summed Huber loss."""
     first, second, output = _forward(layers, inputs)
-    at_output = np.clip(output - target, -_HUBER, _HUBER)
+    at_output = np.clip(output - target, -huber, huber)
     at_second = at_output[:, None] * layers[2] * (second > 0)
     at_first = at_second @ layers[1].T * (first > 0)
     return [inputs.T @ at_first, first.T @ at_second, at_output @ second, at_output @ inputs]

@@ -1,0 +1,103 @@
+"""From a track record to the draws of the coming cycles."""
+
+import numpy as np
+
+from sktime_coherent._core.combine import paths
+from sktime_coherent._core.combine.limits import Limits, confine, inside
+from sktime_coherent._core.combine.record import (
+    Setup,
+    TrackRecord,
+    actual,
+    apply_weights,
+    base_errors,
+    base_forecasts,
+)
+from sktime_coherent._core.combine.weights import combine
+from sktime_coherent._core.experts.history import CycleHistory, fill_gaps
+from sktime_coherent._core.typing import Array
+
+
+def forecast(
+    record: TrackRecord,
+    setup: Setup,
+    history: CycleHistory,
+    limits: Limits,
+    cells: Array,
+    n_samples: int,
+    seed: int,
+) -> Array:
+    """(cells, n_samples) draws of periods, counted from the start of the cycle in progress.
+
+    They agree with what has been seen of that cycle, and keep to the `limits` of each period. A single draw
+    is the point forecast.
+    """
+    base = base_forecasts(record, setup, history)
+    mean, seen = _combined(record, setup, history, base), np.flatnonzero(~np.isnan(history.current))
+    if n_samples == 1 and not len(seen) and np.isinf(limits).all():
+        return mean.ravel()[cells, None]
+
+    made = np.concatenate([record.combined, mean[None]])
+    apart = paths.disagreement(np.vstack([record.base[:, 0], base[0]]), made[:, 0], setup.columns)
+    spread = history.values.std() or np.abs(history.values).max()
+    past = actual(history, len(record.base))[:, None] - record.combined
+    n = len(history.values)
+    past[: max(min(int(setup.paths.warm_up * n), setup.paths.longest_warm_up) - n + len(past), 0)] = np.nan
+    pool = paths.scenarios(past, made, apart, spread, setup.paths)
+    needed, stream = np.concatenate([cells, seen]), [seed, (history.first + len(history.values)) % 2**32]
+    draws = mean.ravel()[needed, None] + paths.draw(
+        pool, needed, n_samples, setup.window, stream, setup.paths
+    )
+    if n_samples > 1:
+        draws += _late_regressors(record, setup, history, needed, n_samples, stream)
+    if len(seen):
+        surprise = history.current[seen, None] - draws[len(cells) :]
+        draws += paths.gain(pool, needed, seen, setup.blocks.period) @ surprise
+    draws, ahead = draws[: len(cells)], ~np.isin(cells, seen)
+    centre, limits = draws[ahead].mean(axis=1), limits.at(cells[ahead])
+    point = inside(centre, np.minimum(pool.margins[:, cells[ahead]], spread / 2), limits)
+    draws[ahead] = confine(point, draws[ahead] - centre[:, None], limits)
+    return draws
+
+
+def _combined(record: TrackRecord, setup: Setup, history: CycleHistory, base: Array) -> Array:
+    """(leads, period) from (leads, columns) forecasts. Where one is missing, the others are weighted anew."""
+    mean = apply_weights(record.weights, base[None])[0]
+    for lead in np.flatnonzero(np.isnan(mean).any(axis=1)):
+        errors = base_errors(setup, history, record.base)[:, lead]
+        mean[lead] = combine(base[lead, None], errors, setup.columns, setup.method)[0]
+    if np.isnan(mean).any():
+        raise ValueError("No expert has a forecast of the single periods. Add a built-in one, such as 'arx'.")
+    return mean
+
+
+def _late_regressors(
+    record: TrackRecord, setup: Setup, history: CycleHistory, cells: Array, n_samples: int, stream: list[int]
+) -> Array | float:
+    """(cells, n_samples) further errors, if regressors are missing in the `cells`.
+
+    The same gaps are cut into past cycles and filled. What that misses is added to today's filled values,
+    and the experts forecast again.
+    """
+    n, period = history.values.shape
+    leads = int(cells.max()) // period + 1
+    missing = ~history.given[:, n : n + leads]
+    late = np.flatnonzero(
+        missing.reshape(len(missing), leads * period)[:, cells].any(axis=1)
+        & history.given[:, :n].any(axis=(1, 2))
+    )
+    origins = np.arange(1, n - leads + 1)[-setup.paths.late_scenarios :]
+    if not len(late) or len(origins) < 2:
+        return 0.0
+    outcomes = []
+    for origin in origins:
+        X = history.X.copy()
+        for x, gaps in zip((X[column] for column in late), missing[late], strict=True):
+            true = x[origin : origin + leads]
+            missed = true - fill_gaps(np.vstack([x[origin - 1], np.where(gaps, np.nan, true)]))[1:]
+            x[n : n + leads] = np.clip(x[n : n + leads] + missed, x.min(), x.max())
+        other = history._replace(X=X)
+        outcomes.append(_combined(record, setup, other, base_forecasts(record, setup, other)).ravel()[cells])
+    errors = np.array(outcomes).T[
+        :, np.random.default_rng([*stream, 1]).permutation(n_samples) % len(origins)
+    ]
+    return errors - errors.mean(axis=1, keepdims=True)
