@@ -290,6 +290,8 @@ def _without_events(earlier: Regressors, cutoff: pd.Index) -> Regressors:
 
 def _blanks(rows: Rows, is_blank: Array, cutoff: pd.Index, earlier: Regressors | None) -> Panel | None:
     before = earlier.blanks if earlier else None
+    if earlier is None and rows.calendar[-1] <= cutoff[-1]:
+        return None
     if earlier is None and is_blank.any():
         is_blank = is_blank & (rows.calendar > cutoff[-1])[rows.period]
     if before is None and not is_blank.any():
