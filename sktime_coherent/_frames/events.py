@@ -46,7 +46,8 @@ def event_columns(
         return []
     found = {name: is_eventful(values, name in categories) for name, values in columns.items()}
     events = {name: mask for name, mask in found.items() if mask is not None}
-    if not events or np.mean(np.any(list(events.values()), axis=0)[is_past]) < EVENTFUL:
+    amounts = [name for name, values in columns.items() if (values > 0).all()] if feed and not events else []
+    if not amounts and (not events or np.mean(np.any(list(events.values()), axis=0)[is_past]) < EVENTFUL):
         return []
     one, period = rows.series[is_past], rows.period[is_past]
     ends = pd.Series(period).groupby(one).agg(["min", "max"])
@@ -56,6 +57,11 @@ def event_columns(
     below = np.bincount(match_keys(series, rows.keys) + 1, minlength=len(rows.keys) + 1)[1:]
     covered = np.bincount(period, below[one], len(past))
     sold = np.append(feed.activity.sold, 0)[locate(feed.calendar, past)]
+    if amounts:  # discounts in percent, say. Prices would be there for most sales of the series that have any
+        listed = below.sum() / len(series)
+        return (
+            amounts if comes_and_goes and covered.sum() < 0.4 * listed * sold.sum() and listed >= 0.5 else []
+        )
     lacks_sales = np.maximum(sold - covered, 0).sum() > 0.02 * sold.sum()
     return list(events) if lacks_sales or (comes_and_goes and covered.sum() > 1.25 * sold.sum()) else []
 

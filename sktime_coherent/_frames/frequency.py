@@ -49,6 +49,7 @@ def infer_frequency(stamps: pd.DatetimeIndex, name: str) -> Any:
     if len(stamps) == 1:
         return offsets.Day()
     _refuse_shifted_clock(stamps, name)
+    _refuse_swapped(stamps, name)
     fits = [*_fit_dates(stamps), *_fit_times(stamps)]
     best = min((fit for fit in fits if fit.holds.all()), key=lambda fit: fit.size)
     if near := [fit for fit in fits if _leaves_strays(fit, best, stamps)]:
@@ -127,6 +128,25 @@ def _refuse_shifted_clock(stamps: pd.DatetimeIndex, name: str) -> None:
         raise ValueError(
             f"The times of {name} move by an hour from {stamps[at]} to {stamps[at + 1]}, as local dates do "
             "when they are stored in UTC. Convert them to their time zone, with from_table(..., tz=...)."
+        )
+
+
+def _refuse_swapped(stamps: pd.DatetimeIndex, name: str) -> None:
+    """Dates whose many long gaps all close if the day and the month change places wherever they can."""
+    days = np.unique(day_numbers(stamps.tz_localize(None)))
+    gaps, dates = np.diff(days), pd.DatetimeIndex(days.astype("M8[D]"))
+    if len(days) < 12 or np.count_nonzero(gaps > 5 * np.median(gaps)) < 2:
+        return
+    months = ((dates.year - 1970) * 12 + dates.day - 1).to_numpy(np.int64).astype("M8[M]")
+    swapped = np.where(dates.day <= 12, day_numbers(months) + dates.month - 1, days)
+    closed = np.diff(np.sort(swapped))
+    n_odd, n_odd_before = (np.count_nonzero(part > 1.2 * np.median(part)) for part in (closed, gaps))
+    if np.count_nonzero(gaps > 5 * closed.max()) >= 2 and n_odd <= n_odd_before:
+        at = int(np.argmax(np.abs(swapped - days)))
+        raise ValueError(
+            f"The times of {name} are irregular, and look as if day and month were swapped: "
+            f"{dates[at].date()} may mean {swapped[at].astype('M8[D]')}. Parse them with "
+            "pandas.to_datetime(..., format=...)."
         )
 
 

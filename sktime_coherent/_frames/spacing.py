@@ -46,8 +46,9 @@ def check_spacing(
         _refuse_stray_end(calendar, at, rows, name, n_old, given)
         if _is_coarser(calendar, at):
             raise _irregular(calendar, at, name)
-    for stretch in (at[-_STRETCH:], at[:_STRETCH])[: 1 if n_old else 2]:
-        if len(at) > _STRETCH and _is_coarser(calendar, stretch, 1e-8):
+    thinned, ends = _thinned_end(at), (at[-_STRETCH:], at[:_STRETCH])[: 1 if n_old else 2]
+    for stretch in (thinned, *ends) if len(thinned) else ends:
+        if stretch is thinned or (len(at) > _STRETCH and _is_coarser(calendar, stretch, 1e-8)):
             raise ValueError(
                 f"The spacing of {name} changes: from {calendar[stretch[0]]} to {calendar[stretch[-1]]} it "
                 f"has a row about every {np.median(np.diff(stretch)):.0f} periods (frequency "
@@ -126,6 +127,15 @@ def _refuse_stray_end(
             raise stray(
                 calendar, at[outer], at[outer + 1], name, None if given is None else given.get(at[outer])
             )
+
+
+def _thinned_end(at: Array) -> Array:
+    """The last positions, if three or more gaps there are alike and far longer than those before."""
+    gaps = np.diff(at)
+    is_alike = np.abs(gaps / gaps[-1] - 1) <= 0.12
+    count = int(np.argmin(is_alike[::-1]))
+    is_new = count >= 3 and len(gaps) - count >= 12 and gaps[-1] > 2 * np.quantile(gaps[:-count], 0.95)
+    return at[-count - 1 :] if is_new else at[:0]
 
 
 def _is_coarser(calendar: pd.Index, at: Array, chance: float = 1e-4) -> bool:

@@ -32,6 +32,17 @@ class Windows(NamedTuple):
         """The steps that some window holds."""
         return np.flatnonzero(self.members[:, self.n_past :].any(axis=0)) + 1
 
+    def note(self, windows: Any, weights: Any, averages: bool, cutoff: Any) -> dict[str, Any]:
+        """For a result's ``attrs``: what observed values need to be summed alike, as plain data."""
+        note = {"weighted": weights is not None, "averages": averages}
+        if isinstance(windows, str):
+            return {WINDOW: note}
+        steps = [(np.flatnonzero(row) + 1 - self.n_past).tolist() for row in self.members]
+        return {
+            WINDOW: note
+            | {"cutoff": str(cutoff), "steps": dict(zip(map(str, self.labels), steps, strict=True))}
+        }
+
     def totals(self, keys: pd.DataFrame, actuals: Array, weights: Any, averages: bool) -> Totals:
         """The map of paths over `steps`, for the series `keys` with these (series, `n_past`) `actuals`."""
         counts = self.members / (self.members.sum(axis=1, keepdims=True) if averages else 1.0)

@@ -138,6 +138,7 @@ class SampleForecaster(FrameForecaster):
         values = self._summarise(chosen.steps, self._given_X(X), summary, totals)
         index = long_index(self._output_keys(), chosen.labels, [*self._index_names[:-1], WINDOW])
         table = pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False)
+        table.attrs = chosen.note(windows, weights, self._averages(), self._cutoff[0])
         return self._like_y(table) if alpha is None else table
 
     def update(self, y: Any, X: Any = None, update_params: bool = True) -> Self:

@@ -13,6 +13,7 @@ from sktime_coherent._frames.keys import is_at, levels_in, membership, series_la
 from sktime_coherent._frames.observed import Frame, Observed
 from sktime_coherent._frames.panel import Panel, Rows, read_rows
 from sktime_coherent._frames.prices import by_keys, held_prices
+from sktime_coherent._frames.window_sums import holds_totals, sum_like
 
 M5_ALPHA = (0.005, 0.025, 0.165, 0.25, 0.5, 0.75, 0.835, 0.975, 0.995)
 
@@ -94,7 +95,8 @@ class WeightedScaledPinballLoss(BaseMetric):
         y_true : pandas.DataFrame or pandas.Series
             What happened: one column, indexed by keys and then time.
         y_pred : pandas.DataFrame
-            As returned by `predict_quantiles`. Each of its rows is scored.
+            As returned by `predict_quantiles`, or by `predict_totals`: then the observed values are summed
+            alike, by `prices` if the totals are weighted. Each of its rows is scored.
         y_train : pandas.DataFrame or pandas.Series
             The history before the forecast, for the scales and the weights.
 
@@ -107,13 +109,20 @@ class WeightedScaledPinballLoss(BaseMetric):
             raise ValueError("The scales and weights come from the history: pass y_train.")
         train = Observed(y_train, "y_train")
         true = Observed(y_true, "y_true", train)
+        recent = train.bottom
+        if holds_totals(y_pred):
+            y_pred, past, outcome, _ = sum_like(y_pred, [recent, true.bottom], self.prices, "prices")
+            if past.isna().all():
+                raise ValueError("y_train is too short to scale these totals: it needs two whole windows.")
+            train = Observed(past, "y_train")
+            true = Observed(outcome, "y_true", train)
         rows = read_rows(y_pred.index, "y_pred", train.rows.calendar)
         names = list(rows.keys)
         for other in (train.rows, true.rows):
             if set(other.keys) != set(names):
                 raise ValueError(f"y_pred has the keys {names}, but {other.name} has {list(other.keys)}.")
         quantiles = self._quantiles(y_pred, rows)
-        bottom_weights = self._bottom_weights(train.bottom)
+        bottom_weights = self._bottom_weights(recent)
 
         levels = self._levels(rows.keys)
         is_forecast = rows.panel(np.ones(len(quantiles), bool), fill=False)
@@ -125,7 +134,7 @@ class WeightedScaledPinballLoss(BaseMetric):
             actual = true.at(nodes, level).on(level_rows.calendar, 0.0).values
             loss = _mean_pinball(actual, quantiles[mask], level_rows, np.array(self.alpha))
             scale = _scale(train.at(nodes, level).values)
-            weights = membership(train.bottom.keys, nodes) @ bottom_weights
+            weights = membership(recent.keys, nodes) @ bottom_weights
             if isinstance(self.weights, str) and self.weights == "equal":
                 weights = np.ones(len(nodes))
             scores[level_name(level, names)] = _weighted_mean(loss, scale, weights)

@@ -11,6 +11,7 @@ from sktime_coherent._core.parameters import check_count
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.keys import match_keys, series_label, total_mask
 from sktime_coherent._frames.observed import Observed
+from sktime_coherent._frames.window_sums import holds_totals, numbered, sum_like
 from sktime_coherent.plotting._select import find_node, node_rows, node_title, read_quantiles, variable
 from sktime_coherent.plotting._style import (
     INK,
@@ -30,6 +31,7 @@ def plot_fan(
     *,
     node: Any = None,
     history: int | None = None,
+    weights: pd.Series | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw one node's forecast as nested bands, after its history.
@@ -37,8 +39,8 @@ def plot_fan(
     Parameters
     ----------
     quantiles : pandas.DataFrame
-        From `predict_quantiles`. Bands pair the quantiles from the outside in. If their number is odd, the
-        middle one is a line.
+        From `predict_quantiles`, or from `predict_totals`: then `y` is summed alike. Bands pair the quantiles
+        from the outside in. If their number is odd, the middle one is a line.
     y : pandas.DataFrame or pandas.Series, optional
         The observations. Aggregates are summed from it, and absent rows are zeros. Those at the times of
         the forecast show as dots.
@@ -47,13 +49,17 @@ def plot_fan(
         total, or the only series.
     history : int, optional
         How many periods to show before the forecast. By default twice the horizon, and at least 14.
+    weights : pandas.Series, optional
+        For weighted totals, those given to `predict_totals`.
     ax : matplotlib.axes.Axes, optional
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    return plot_fans(quantiles, y, nodes=[node], history=history, axes=None if ax is None else [ax])[0]
+    return plot_fans(
+        quantiles, y, nodes=[node], history=history, weights=weights, axes=None if ax is None else [ax]
+    )[0]
 
 
 def plot_fans(
@@ -62,13 +68,14 @@ def plot_fans(
     *,
     nodes: Sequence[Any],
     history: int | None = None,
+    weights: pd.Series | None = None,
     axes: Any = None,
 ) -> list[Axes]:
     """Draw a `plot_fan` for each of several nodes, with one legend.
 
     Parameters
     ----------
-    quantiles, y, history
+    quantiles, y, history, weights
         As for `plot_fan`.
     nodes : list
         Each as `node` of `plot_fan`.
@@ -88,13 +95,21 @@ def plot_fans(
     quantiles, alpha = read_quantiles(quantiles, "quantiles")
     found = [find_node(quantiles.index, node, "quantiles") for node in nodes]
     observed = None if y is None else Observed(y, "y")
+    names: dict[int, Any] = {}
+    if holds_totals(quantiles) and observed is not None:
+        quantiles, past, outcome, names = sum_like(quantiles, [observed.bottom], weights, "weights")
+        observed = Observed(pd.concat([past, outcome]) if len(past) else outcome, "y")
+    elif holds_totals(quantiles) and not isinstance(quantiles.index.unique(-1), pd.PeriodIndex):
+        quantiles, names = numbered(quantiles, 0)
     axes = new_axes(len(nodes), size=(8, 1.4 + 1.6 * len(nodes))) if axes is None else list(np.ravel(axes))
     for ax, node in zip(axes, found, strict=True):
         forecast = node_rows(quantiles, node, "quantiles")
         if observed is not None:
             _draw_observed(ax, _node_values(observed, node), forecast.index, history)
-        _draw_bands(ax, forecast, alpha)
+        _draw_bands(ax, forecast, alpha, is_apart=bool(names))
         label_times(ax, forecast.index)
+        if names:
+            ax.set_xticks(list(names), [plain(str(name)) for name in names.values()])
         add_title(ax, node_title(node))
         ax.set_ylabel(plain(variable(quantiles)))
     add_legend(axes[0])
@@ -122,12 +137,12 @@ def _draw_observed(ax: Axes, values: pd.Series, times: pd.Index, history: int | 
         ax.plot(outcome.index, outcome.to_numpy(), ".", color=INK, markersize=5, zorder=3, label="outcome")
 
 
-def _draw_bands(ax: Axes, forecast: pd.DataFrame, alpha: Array) -> None:
+def _draw_bands(ax: Axes, forecast: pd.DataFrame, alpha: Array, is_apart: bool) -> None:
     times, values, n_bands = drawable(forecast.index), forecast.to_numpy(), len(alpha) // 2
-    is_point = len(times) == 1
+    is_point = is_apart or len(times) == 1
     if len(alpha) % 2:
         label = "median" if alpha[n_bands] == 0.5 else f"{100 * alpha[n_bands]:g}% quantile"
-        ax.plot(times, values[:, n_bands], color="C0", marker="s" if is_point else "", label=label)
+        ax.plot(times, values[:, n_bands], "s" if is_point else "-", color="C0", label=label)
     for band in reversed(range(n_bands)):
         lower, upper = values[:, band], values[:, -1 - band]
         label = band_label(alpha[band], alpha[-1 - band])

@@ -134,3 +134,27 @@ def test_a_total_without_series_below_it_is_refused():
     )
     with pytest.raises(ValueError, match=r"store='b'.*no series below"):
         aggregate(y)
+
+
+@pytest.mark.parametrize("freq", ["7D", "MS"])
+def test_days_that_turn_into_weeks_or_months_are_refused(freq):
+    days = DAYS.append(pd.date_range("2024-06-01", periods=4, freq=freq))
+    with pytest.raises(ValueError, match="spacing of y changes"):
+        read(frame(counts(9, 3, len(days)), days))
+
+
+@pytest.mark.parametrize(("freq", "n"), [("D", 120), ("D", 500), ("B", 100), ("MS", 40)])
+def test_swapped_days_and_months_are_refused(freq, n):
+    days = [
+        d.replace(day=d.month, month=d.day) if d.day <= 12 else d
+        for d in pd.date_range("2021", None, n, freq)
+    ]
+    with pytest.raises(ValueError, match="day and month were swapped"):
+        read(frame(counts(9, 3, n), days))
+
+
+@pytest.mark.filterwarnings("ignore:Absurd")
+def test_many_bar_codes_in_a_short_series():
+    values = counts(9, 1)
+    values[0, 5::15] = 4006381333931
+    assert np.nanmax(read(frame(values))) < 30

@@ -6,6 +6,7 @@ import pytest
 
 from sktime_coherent import E2ETDForecaster, ICGPSNewsvendor
 from sktime_coherent._frames.regressors import read_regressors
+from sktime_coherent._frames.sales import read_sales
 
 DAYS = pd.date_range("2024-01-01", periods=147)
 KEYS = pd.DataFrame({"item": range(12)})
@@ -22,9 +23,11 @@ def promotions(long, seed=0):
 
 
 @both
-def test_a_table_of_events_alone_gives_the_same_forecast(make, long):
+@pytest.mark.parametrize("amount", [1, 0.25, 20])
+def test_a_table_of_events_alone_gives_the_same_forecast(make, long, amount):
     y, X = promotions(long)
-    full, listed = (make().fit(y, X=x, fh=range(1, 8)).predict() for x in (X, X[X["promotion"] == 1]))
+    X *= amount
+    full, listed = (make().fit(y, X=x, fh=range(1, 8)).predict() for x in (X, X[X["promotion"] > 0]))
     pd.testing.assert_frame_equal(listed, full)
 
 
@@ -81,3 +84,11 @@ def test_an_update_needs_no_x_for_the_days_that_were_missed(long):
     assert model.predict()["sales"].mean() == pytest.approx(
         5 + 10 * X[x_date > DAYS[139]].mean().item(), rel=0.15
     )
+
+
+def test_prices_that_are_absent_where_nothing_sold_are_unknown_there(long):
+    y = long(np.random.default_rng(0).poisson(0.3, (12, 140)))
+    y = y[y["sales"] > 0]
+    sales = read_sales(y, DAYS[139:140])
+    regressors = read_regressors(y * 0 + 2.5, sales.bottom.keys, DAYS[139:140], feed=sales.feed)
+    assert regressors.reading.events == []

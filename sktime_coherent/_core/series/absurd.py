@@ -15,6 +15,8 @@ _RATIO = 25.0
 """How many times the largest of the other values. Promotions and holidays stay below that."""
 _RATIO_IF_REPEATED = 100.0
 _RATIO_IF_REGULAR = 1000.0
+_RATIO_IF_MANY = 1e6
+"""For more than a few in a short series, up to `_MOST`."""
 _ALONE = 1e10
 """For a series' only sale. Bar codes have at least eleven digits."""
 _CHUNK = 1 << 17
@@ -35,7 +37,9 @@ class Largest(NamedTuple):
         """Each series' largest value that is surely not absurd. It is wide where there are few sales."""
         few = np.minimum(np.clip(self.n_sales // 20, 3, _MOST), self.n_sales // 2)
         usual = np.take_along_axis(self.values, few[:, None], axis=1)[:, 0].astype(float)
-        return np.where(few > 0, usual * _RATIO ** (1 + 3 / np.maximum(self.n_sales - few, 1)), _ALONE)
+        lower = np.take_along_axis(self.values, np.minimum(self.n_sales // 2, _MOST)[:, None], axis=1)[:, 0]
+        limit = usual * _RATIO ** (1 + 3 / np.maximum(self.n_sales - few, 1))
+        return np.where(few > 0, np.minimum(limit, lower.astype(float) * _RATIO_IF_MANY), _ALONE)
 
 
 def scan(sales: Array, earlier: Largest | None = None) -> tuple[Largest, Array, Array]:
