@@ -1,59 +1,54 @@
-"""Regressors that differ between bottom series, such as prices, laid out for the shares."""
+"""The columns of `X` as the item model takes them: numeric terms of some bottom series."""
 
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from sktime_coherent._core.items.data import Covariates
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.keys import match_keys
-from sktime_coherent._frames.regressors import Regressors, encode
-
-CovariateSpec = tuple[Hashable, str | int | None]
-"""A column of X, and what is taken of it: "log", None for its value, or the code of a category."""
+from sktime_coherent._frames.regressors import Regressors, Term, encode
 
 
-def choose_covariates(regressors: Regressors | None, calendar: pd.Index) -> list[CovariateSpec]:
-    """The columns that differ between series. Positive ones, such as prices, act by their logarithm."""
-    specs: list[CovariateSpec] = []
-    if regressors is None:
-        return specs
-    for name in regressors.columns:
-        values = regressors.by_series(name, calendar)
+def all_terms(regressors: Regressors | None) -> list[Term]:
+    """The numeric terms of every column."""
+    return (
+        [] if regressors is None else [term for name in regressors.columns for term in regressors.terms(name)]
+    )
+
+
+def switch_terms(names: Sequence[Hashable], regressors: Regressors | None) -> list[int]:
+    """The numbers, among `all_terms`, of the columns that are named as saying when a series can sell."""
+    for name in names:
+        if regressors is None or name not in regressors.columns:
+            raise ValueError(f"available names the column {name!r}, but no X with that column is in use.")
+        values = regressors.columns[name].values
+        if name in regressors.categories or (values * (1 - values) != 0).sum() > np.isnan(values).sum():
+            raise ValueError(
+                f"The column {name!r} says when a series can sell, so it must hold 0 and 1 alone."
+            )
+    return [all_terms(regressors).index((name, None)) for name in names]
+
+
+class Covariates:
+    """The `terms` over a stretch of the `calendar`, for the bottom series with these `keys`."""
+
+    def __init__(
+        self, regressors: Regressors | None, terms: Sequence[Term], keys: pd.DataFrame, calendar: pd.Index
+    ) -> None:
+        self._terms, self._columns = terms, {}
+        if regressors is not None and terms:
+            self._rows = match_keys(keys, regressors.keys)
+            self._columns = {name: regressors.by_series(name, calendar) for name in dict(terms)}
+
+    def __call__(self, series: Array) -> list[Array]:
+        """Each term as a (series or 1, periods) array. NaN is unknown."""
+        columns = {name: self._take(values, series) for name, values in self._columns.items()}
+        return [encode(columns[name], code) for name, code in self._terms]
+
+    def _take(self, values: Array, series: Array) -> Array:
         if len(values) == 1:
-            continue
-        if name in regressors.categories:
-            specs += regressors.terms(name)
-        else:
-            specs.append((name, None if (values <= 0).any() else "log"))
-    return specs
-
-
-def gather_covariates(
-    regressors: Regressors | None,
-    specs: Sequence[CovariateSpec],
-    series: pd.DataFrame,
-    branch_of: Array,
-    calendar: pd.Index,
-    past: int,
-) -> Covariates:
-    """The covariates over `calendar`, whose first `past` periods give each series' mean. Unknown is usual."""
-    n_branches = int(branch_of.max()) + 1
-    if regressors is None or not specs:
-        nothing = np.zeros((0, n_branches, len(calendar)), np.float32)
-        return Covariates(nothing, np.zeros(len(series), np.int32), nothing)
-    values = np.zeros((len(specs), len(regressors.keys) + 1, len(calendar)), np.float32)
-    for out, (name, form) in zip(values, specs, strict=True):
-        column = regressors.columns[name].on(calendar, np.nan).values
-        known = ~np.isnan(column)
-        column = np.log(np.maximum(column, 1e-30)) if isinstance(form, str) else encode(column, form)
-        column = np.where(known, column, 0.0)
-        seen = known[:, :past].sum(axis=1, keepdims=True)
-        usual = column[:, :past].sum(axis=1, keepdims=True, dtype=float) / np.maximum(seen, 1)
-        out[:-1] = np.where(known & (seen > 0), column - usual, 0.0)
-    row_of = match_keys(series, regressors.keys) % values.shape[1]
-    weights = (1 / np.bincount(branch_of)[branch_of]).astype(np.float32)
-    average = sparse.csr_array((weights, (branch_of, row_of)), (n_branches, values.shape[1]))
-    return Covariates(values, row_of, np.array([average @ part for part in values]))
+            return values
+        taken = values[self._rows[series]]
+        taken[self._rows[series] < 0] = np.nan
+        return taken

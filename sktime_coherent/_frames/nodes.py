@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.hierarchy.formula import Level, sort_levels
 from sktime_coherent._core.hierarchy.structure import Hierarchy
-from sktime_coherent._core.hierarchy.sums import lengthen, like_for_like, sum_known
+from sktime_coherent._core.hierarchy.sums import lengthen, sum_known
 from sktime_coherent._core.items.store import Store
 from sktime_coherent._core.series.availability import first_sale
 from sktime_coherent._core.typing import Array
@@ -89,12 +88,6 @@ class Nodes:
         return self.keys(self.forecast_levels(levels))
 
     def upper_history(self, sales: Sales, store: Store, levels: Sequence[Level]) -> Panel:
-        """The history of those series, as if large new children had always been on sale."""
-        history = self._recorded_history(sales, store, levels)
-        summing = self.structure.summing_matrix(self.forecast_levels(levels))
-        return replace(history, values=like_for_like(history.values, summing, store.launches))
-
-    def _recorded_history(self, sales: Sales, store: Store, levels: Sequence[Level]) -> Panel:
         """The history of the upper series, as far back as their children or any given totals reach."""
         structure, lowest, levels = self.structure, levels[-1], self.forecast_levels(levels)
         sums = sum_known(structure.summing_matrix(levels, of=lowest), store.sums(lowest))

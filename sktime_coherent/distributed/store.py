@@ -15,10 +15,12 @@ from scipy import sparse
 from sktime_coherent._core.hierarchy.structure import Hierarchy
 from sktime_coherent._core.hierarchy.sums import partial_sums
 from sktime_coherent._core.items.store import Store
+from sktime_coherent._core.split.nodes import Cells, add_by_node
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.keys import match_keys, series_label
 from sktime_coherent._frames.panel import Panel, read_rows
 from sktime_coherent.distributed.table import TableColumns, constant, gather, reduce_tree
+from sktime_coherent.distributed.workers import DaskWorkers
 
 SHARD_VALUES = 1 << 23
 _PARCELS = pd.DataFrame(
@@ -35,7 +37,7 @@ class DaskStore(Store):
     def __init__(
         self, hierarchy: Hierarchy, table: dd.DataFrame, columns: TableColumns, bottom: Panel
     ) -> None:
-        super().__init__(hierarchy)
+        super().__init__(hierarchy, DaskWorkers())
         self._table, self._columns, self._bottom = table, columns, bottom
         self.shard_size = max(1, SHARD_VALUES // len(bottom.calendar))
         self._ranges = [
@@ -43,13 +45,14 @@ class DaskStore(Store):
         ]
 
     def rows(self, series: Array) -> Delayed:
-        """The history of some series, which ascend, on a worker."""
+        """The history of some series, on a worker."""
         shard_of = series // self.shard_size
         parts = [
             dask.delayed(np.take)(self._shards[shard], series[shard_of == shard] % self.shard_size, axis=0)
             for shard in np.unique(shard_of)
         ]
-        return gather(np.concatenate, parts)
+        places = np.argsort(np.argsort(shard_of, kind="stable")).astype(np.int32)
+        return dask.delayed(np.take)(gather(np.concatenate, parts), places, axis=0)
 
     def take(self, series: Array) -> Array:
         return np.asarray(self.rows(series).compute())
@@ -60,7 +63,7 @@ class DaskStore(Store):
             dask.delayed(_sum_shard)(constant(columns[:, series]), shard)
             for series, shard in zip(self._ranges, self._shards, strict=True)
         ]
-        nodes, found = reduce_tree(add_by_node, parts).compute()
+        nodes, found = reduce_tree(lambda sums: add_by_node(*sums), parts).compute()
         sums = np.zeros((3, summing.shape[0], len(self._bottom.calendar)))
         sums[:, nodes] = found.swapaxes(0, 1)
         return sums
@@ -86,19 +89,9 @@ class DaskStore(Store):
         )
 
 
-def add_by_node(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
-    """Add up pairs of distinct node numbers and their values."""
-    nodes = np.unique(np.concatenate([numbers for numbers, _ in parts]))
-    total = np.zeros((len(nodes), *parts[0][1].shape[1:]), parts[0][1].dtype)
-    for numbers, values in parts:
-        for row, value in zip(np.searchsorted(nodes, numbers), values, strict=True):
-            total[row] += value
-    return nodes, total
-
-
-def _sum_shard(summing: sparse.csc_array, values: Array) -> tuple[Array, Array]:
+def _sum_shard(summing: sparse.csc_array, values: Array) -> Cells:
     nodes = np.unique(summing.indices)
-    return nodes, partial_sums(summing.tocsr()[nodes], values).swapaxes(0, 1)
+    return Cells(nodes, partial_sums(summing.tocsr()[nodes], values).swapaxes(0, 1))
 
 
 def _pack(

@@ -1,6 +1,6 @@
 """What the two top-down estimators share: everything but their parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -10,25 +10,23 @@ from sktime.forecasting.base import ForecastingHorizon
 
 from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.seeds import draw_seed
-from sktime_coherent._core.draws.summaries import Summary, all_draws
+from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.hierarchy.formula import Level, level_name
-from sktime_coherent._core.items.laws import AdaptiveShares
+from sktime_coherent._core.items.model import PooledItems
 from sktime_coherent._core.items.protocol import ItemModel
 from sktime_coherent._core.items.static import StaticShares
-from sktime_coherent._core.parallel import run_tasks
 from sktime_coherent._core.parameters import check_choice, check_count
 from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.keys import match_keys, membership
-from sktime_coherent._frames.nodes import Nodes
 from sktime_coherent._frames.sales import read_sales
 from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent._sktime.upper import upper_model
 from sktime_coherent.topdown import stored
-from sktime_coherent.topdown.plan import Options, Plan, RetailRecord, Series
+from sktime_coherent.topdown.plan import Plan
+from sktime_coherent.topdown.record import Options, RetailRecord, Series
 
 _ITEM_MODELS: dict[str, Callable[[float, bool], ItemModel]] = {
-    "adaptive": AdaptiveShares,
+    "adaptive": lambda half_life, copula: PooledItems(dependent=copula),
     "static": StaticShares,
 }
 
@@ -42,7 +40,9 @@ class TopDownForecaster(SampleForecaster):
     forecaster: Any
     hierarchy: str | None
     copula: str
-    shares: str
+    shares: Any
+    available: Any
+    like: Any
     half_life: float
     use_regressors: bool
     sp: int | None
@@ -93,16 +93,24 @@ class TopDownForecaster(SampleForecaster):
         check_count("n_samples", self.n_samples)
         if self.sp is not None:
             check_count("sp", self.sp)
-        check_choice("shares", self.shares, _ITEM_MODELS)
+        if not isinstance(self.shares, ItemModel):
+            check_choice("shares", self.shares, _ITEM_MODELS)
+        if not isinstance(self.like, Mapping | pd.Series | None):
+            raise ValueError(f"like must be a dict from new series to their like-items, not {self.like!r}.")
+        named = self.available
         if not (isinstance(self.half_life, Real) and float(self.half_life) > 0):
             raise ValueError(f"half_life must be a positive number of periods, not {self.half_life!r}.")
         return Options(
             self.forecaster,
-            _ITEM_MODELS[self.shares](self.half_life, self.copula == "plackett"),
+            self.shares
+            if isinstance(self.shares, ItemModel)
+            else _ITEM_MODELS[self.shares](self.half_life, self.copula == "plackett"),
             self.hierarchy,
             self._requested_levels,
             self._reconciles(),
             self.use_regressors,
+            None if named is None else list(named) if isinstance(named, list | tuple) else [named],
+            {} if self.like is None else dict(self.like),
             self.sp,
             self.n_samples,
             self.return_totals,
@@ -118,8 +126,8 @@ class TopDownForecaster(SampleForecaster):
         self._record, self._series = plan.record, plan.series
 
     def _restore(self, record: RetailRecord) -> None:
-        nodes = Nodes(record.sales, self.hierarchy, record.levels)
-        self._record, self._series = record, Series.of(record.sales, record.levels, nodes)
+        plan = Plan.restore(self.plan_options(), record)
+        self._keep(plan.with_items_refitted(self._usual_horizon()) if isinstance(record.items, str) else plan)
 
     def _usual_horizon(self) -> int:
         steps = self._usual_steps()
@@ -148,21 +156,27 @@ class TopDownForecaster(SampleForecaster):
     def _summarise(
         self, steps: Array, X: pd.DataFrame | None, summary: Summary, over: PathMap | None = None
     ) -> Array:
-        plan = self._plan.with_future(X, steps)
-        if over is not None:
-            keys, self_keys = self._bottom_keys(), self._output_keys()
-            paths = self._summarise(steps, X, all_draws(self.n_samples))[match_keys(keys, self_keys)]
-            cells = over(np.arange(len(keys)), paths)
-            sums = membership(keys, self_keys) @ cells.reshape(len(keys), -1)
-            return summary.reduce(sums.reshape(-1, *cells.shape[1:]))
-        return self._split(plan, plan.draw_branches(steps), steps, summary)
+        return self._collect(self._plan.with_future(X, steps), steps, summary, over)
 
-    def _split(self, plan: Plan, draws: Array, steps: Array, summary: Summary) -> Array:
-        """Summarise all output series, from (branches, steps, samples) draws in the unit of `y`."""
-        (split, shares), store, workers = plan.split(draws, steps), plan.series.store, plan.options.workers
-        laws = run_tasks(
-            lambda series: shares.law(series, store.take(series)), split.members, workers, "Shares"
+    def _collect(
+        self,
+        plan: Plan,
+        steps: Array,
+        summary: Summary,
+        over: PathMap | None = None,
+        draws: Array | None = None,
+    ) -> Array:
+        """The result of `Plan.summarise` as one array, with a row for each series that is returned."""
+        wanted = plan.series.nodes.output(self.return_totals)[0]
+        row_of = np.full(plan.series.nodes.structure.n_nodes, -1)
+        row_of[wanted] = np.arange(len(wanted))
+        result = np.empty(
+            (len(wanted), len(steps) if over is None else over.shape(self.n_samples)[0], summary.width)
         )
-        result = split.summarise(laws, summary, workers)
-        result *= store.unit**summary.degree
+        for positions, (nodes, values) in plan.summarise(steps, summary, over, draws):
+            rows, cells = (
+                row_of[nodes],
+                slice(None) if over is not None else slice(positions[0], positions[-1] + 1),
+            )
+            result[rows[rows >= 0], cells] = values if rows.min() >= 0 else values[rows >= 0]
         return result

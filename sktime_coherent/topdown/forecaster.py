@@ -11,10 +11,10 @@ from sktime_coherent.topdown.base import TopDownForecaster
 class E2ETDForecaster(TopDownForecaster):
     """Coherent probabilistic forecasts of a retail hierarchy.
 
-    A few smooth upper series are forecast and reconciled. Draws of the lowest of them are split down to
-    the bottom series, by the joint distribution of halves of each branch, and summed to every level. So
-    all quantiles come from one joint distribution, whose draws are non-negative and add up. The method
-    is e2eTD (arXiv 2606.26774).
+    A pooled model of the items learns their seasons, closures and the effects of `X`. A few smooth upper
+    series are forecast around what the items expect, and reconciled. Draws of the lowest of them are split
+    down to the bottom series, and summed to every level. So all quantiles come from one joint distribution,
+    whose draws are non-negative and add up. The method extends e2eTD [1]_.
 
     Parameters
     ----------
@@ -31,10 +31,17 @@ class E2ETDForecaster(TopDownForecaster):
     reconcile : bool, default=True
         If False, only the lowest upper level is forecast.
     copula : {"plackett", "independent"}
-        How the two halves of a branch depend on each other.
+        "plackett" takes the dependence between series from their errors. With static shares it is the
+        paper's Plackett copula between the halves of a branch.
     shares : {"adaptive", "static"}
-        Adaptive shares are learned from a backtest on `y`, and change with the horizon, the season and
-        any columns of `X` that differ between series. Static ones are the paper's.
+        The model of the bottom series. "adaptive" is the pooled item model. "static" is the paper's: shares
+        from recent moments, which know no seasons and no `X`.
+    available : str or list of str, optional
+        Columns of `X` that are 1 where a series can sell and 0 where it is closed or not listed. By default,
+        any 0/1 column under one of whose values nothing ever sold, beyond chance. ``[]`` is none.
+    like : dict, optional
+        From series that have never sold to the like-items whose level they start from: two values of one
+        key, such as ``{"new item": "old item"}``, or two whole keys. Others start from their peers.
     half_life : float, default=28
         For static shares: the age, in periods, at which a sale counts half. Infinity weights all alike.
     use_regressors : bool, default=True
@@ -57,6 +64,10 @@ class E2ETDForecaster(TopDownForecaster):
     upper_selection_ : pandas.DataFrame or None
         With ``upper="auto"``, each level's cost, its noise, and why it was chosen or not.
 
+    References
+    ----------
+    .. [1] e2eTD, arXiv 2606.26774.
+
     Examples
     --------
     >>> from sktime_coherent import E2ETDForecaster
@@ -75,7 +86,9 @@ class E2ETDForecaster(TopDownForecaster):
         upper: Any = "auto",
         reconcile: bool = True,
         copula: str = "plackett",
-        shares: str = "adaptive",
+        shares: Any = "adaptive",
+        available: Any = None,
+        like: Any = None,
         half_life: float = 28,
         use_regressors: bool = True,
         sp: int | None = None,
@@ -90,6 +103,8 @@ class E2ETDForecaster(TopDownForecaster):
         self.reconcile = reconcile
         self.copula = copula
         self.shares = shares
+        self.available = available
+        self.like = like
         self.half_life = half_life
         self.use_regressors = use_regressors
         self.sp = sp

@@ -1,92 +1,38 @@
 """The steps from sales to draws of every node, which the local and the Dask run both carry out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._core.hierarchy.formula import Level, level_name
+from sktime_coherent._core.draws.paths import PathMap
+from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.hierarchy.formula import level_name
 from sktime_coherent._core.hierarchy.structure import Hierarchy
-from sktime_coherent._core.items.data import WINDOW
-from sktime_coherent._core.items.protocol import ItemData, ItemModel, Shares
+from sktime_coherent._core.items.protocol import ItemForecast
 from sktime_coherent._core.items.store import ArrayStore, Store
 from sktime_coherent._core.memory import require_memory
 from sktime_coherent._core.parallel import one_blas_thread
-from sktime_coherent._core.series.availability import since_first_sale
-from sktime_coherent._core.split.tasks import Split, as_counts
+from sktime_coherent._core.split.adjust import round_at_random
+from sktime_coherent._core.split.protocol import Expected
+from sktime_coherent._core.split.tasks import Split, as_totals
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.draws import draw_branches
+from sktime_coherent._core.upper.follow import DRIVEN, follow_items
 from sktime_coherent._core.upper.protocol import UpperData, UpperModel
-from sktime_coherent._core.upper.selection import MAX_UPPER, choose_levels
-from sktime_coherent._frames.calendar import as_datetimes, extend, following, seasonal_period
-from sktime_coherent._frames.covariates import CovariateSpec, choose_covariates, gather_covariates
+from sktime_coherent._core.upper.selection import choose_levels
+from sktime_coherent._frames.calendar import following
+from sktime_coherent._frames.covariates import all_terms
 from sktime_coherent._frames.nodes import Nodes
-from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.regressors import Regressors, read_regressors
 from sktime_coherent._frames.sales import Sales, read_sales
 from sktime_coherent._sktime.upper import upper_model
+from sktime_coherent.topdown.model_data import item_data, upper_data
+from sktime_coherent.topdown.record import Options, RetailRecord, Series
 
 _REFIT_GROWTH = 1.25
-
-
-class Options(NamedTuple):
-    """An estimator's checked parameters."""
-
-    forecaster: Any
-    items: ItemModel
-    hierarchy: str | None
-    levels: Callable[[list[Any]], list[Level] | None]
-    """From the names of the keys to the upper levels that were asked for, the lowest last; None to choose."""
-    reconcile: bool
-    use_regressors: bool
-    sp: int | None
-    n_samples: int
-    return_totals: bool
-    workers: int
-    max_gb: float
-
-
-@dataclass(frozen=True, eq=False)
-class RetailRecord:
-    """All that a retail estimator keeps of its fit."""
-
-    seed: int
-    sales: Sales
-    regressors: Regressors | None
-    levels: list[Level]
-    """The upper levels, the lowest last."""
-    selection: pd.DataFrame | None
-    """Why those were chosen, if they were."""
-    fitted_length: int
-    upper: Any = None
-    """The state of the upper model."""
-    covariates: tuple[CovariateSpec, ...] = ()
-    items: Any = None
-    """The state of the item model."""
-
-
-class Series(NamedTuple):
-    """What follows from the sales."""
-
-    nodes: Nodes
-    store: Store
-    history: Panel
-    """Of the upper series."""
-
-    @classmethod
-    def of(cls, sales: Sales, levels: list[Level], nodes: Nodes, store: Store | None = None) -> Self:
-        """Sum the upper series. By default the bottom series are in `sales`."""
-        if (count := len(nodes.upper_keys(levels))) > MAX_UPPER:
-            names = [level_name(level, nodes.structure.names) for level in levels]
-            raise ValueError(
-                f"The upper levels {names} hold {count:,} series. The limit is "
-                f"{MAX_UPPER:,}. Choose coarser ones: the split takes care of all that lies below."
-            )
-        store = store or ArrayStore(nodes.structure, sales.bottom.values)
-        return cls(nodes, store, nodes.upper_history(sales, store, levels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,24 +70,48 @@ class Plan:
         make_store: Callable[[Hierarchy], Store] | None = None,
     ) -> Self:
         levels, selection, calendar = options.levels(list(sales.bottom.keys)), None, sales.bottom.calendar
-        nodes = Nodes(sales, options.hierarchy, levels or [])
+        nodes = options.nodes(sales)
         structure = nodes.structure
-        store = (make_store or partial(ArrayStore, values=sales.bottom.values))(structure)
+        store = (
+            make_store(structure)
+            if make_store
+            else ArrayStore(structure, sales.bottom.values, options.workers)
+        )
+        terms = tuple(all_terms(regressors))
+        record = RetailRecord(seed, sales, regressors, [()], None, len(calendar), terms)
+        record = _with_items(options, record, store)
         if levels is None:
-            period, longer = options.sp or seasonal_period(calendar), nodes.levels_with_long_history(sales)
-            levels, candidates = choose_levels(structure, store.sums, period, longer)
+            period, longer = options.period(calendar), nodes.levels_with_long_history(sales)
+            driven = (options.driven(record.items) or 0) > DRIVEN
+            levels, candidates = choose_levels(structure, store.sums, period, longer, driven)
             names = pd.Index([level_name(level, structure.names) for level in structure.levels], name="level")
             selection = pd.DataFrame(candidates, names)
-        levels = levels if options.reconcile else levels[-1:]
-        covariates = tuple(choose_covariates(regressors, calendar[-WINDOW:]))
-        record = RetailRecord(
-            seed, sales, regressors, levels, selection, len(calendar), covariates=covariates
+        record = replace(record, levels=levels if options.reconcile else levels[-1:], selection=selection)
+        return cls(options, record, Series.of(sales, record.levels, nodes, store)).with_upper_refitted(
+            horizon
         )
-        plan = cls(options, record, Series.of(sales, levels, nodes, store))
-        upper = plan.upper_model.fit(plan.upper_data(0), horizon, options.workers)
-        with one_blas_thread():
-            items = options.items.fit(plan.item_data(0))
-        return replace(plan, record=replace(record, upper=upper, items=items))
+
+    @classmethod
+    def restore(cls, options: Options, record: RetailRecord, nodes: Nodes | None = None) -> Self:
+        """From a record with all its sales."""
+        nodes = nodes or options.nodes(record.sales)
+        store = ArrayStore(nodes.structure, record.sales.bottom.values, options.workers)
+        return cls(options, record, Series.of(record.sales, record.levels, nodes, store))
+
+    def with_items_refitted(self, horizon: int) -> Self:
+        """With a new fit of the item model, and of the upper model if that changes what it is given."""
+        record = replace(self.record, terms=tuple(all_terms(self.record.regressors)))
+        plan, items = (
+            replace(self, record=_with_items(self.options, record, self.series.store)),
+            self.options.items,
+        )
+        changed = items.explained(plan.record.items) or items.has_offsets(plan.record.items)
+        return plan.with_upper_refitted(horizon) if changed else plan
+
+    def with_upper_refitted(self, horizon: int) -> Self:
+        """With a new fit of the upper model."""
+        upper = self.upper_model.fit(self.past_upper_data(), horizon, self.options.workers)
+        return replace(self, record=replace(self.record, upper=upper))
 
     def updated(
         self, y: pd.DataFrame, X: pd.DataFrame | None, cutoff: pd.Index, horizon: int, refit: bool
@@ -157,14 +127,14 @@ class Plan:
                 earlier.calendar, sales.received_after(earlier.calendar[-1]), earlier.keys, True
             )
         if not nodes.describes(sales):
-            nodes = Nodes(sales, self.options.hierarchy, record.levels)
+            nodes = self.options.nodes(sales)
         outgrown = refit and len(calendar) >= _REFIT_GROWTH * record.fitted_length
         if outgrown or not self.series.history.keys.equals(nodes.upper_keys(record.levels)):
             return self._fit(self.options, sales, regressors and regressors.relearned(), horizon, record.seed)
         record = replace(record, sales=sales, regressors=regressors)
-        plan = Plan(self.options, record, Series.of(sales, record.levels, nodes))
+        plan = Plan.restore(self.options, record, nodes)
         return replace(
-            plan, record=replace(record, upper=plan.upper_model.update(record.upper, plan.upper_data(0)))
+            plan, record=replace(record, upper=plan.upper_model.update(record.upper, plan.past_upper_data()))
         )
 
     def with_future(self, X: pd.DataFrame | None, steps: Array) -> Self:
@@ -185,38 +155,34 @@ class Plan:
         return self.series.nodes.output(self.options.return_totals)[1]
 
     @property
-    def period(self) -> int:
-        """The length of the season."""
-        return self.options.sp or seasonal_period(self.record.sales.bottom.calendar)
-
-    @property
     def upper_model(self) -> UpperModel:
         """The model of the upper series."""
         return upper_model(self.options.forecaster, self.series.history.calendar)
 
-    def upper_data(self, horizon: int) -> UpperData:
-        """The upper series, with their regressors up to `horizon` steps ahead."""
-        record, (nodes, _, history) = self.record, self.series
-        calendar = extend(history.calendar, horizon)
-        design, names = np.zeros((1, len(calendar), 0)), list[str]()
-        if record.regressors is not None:
-            summing = nodes.structure.summing_matrix(nodes.forecast_levels(record.levels))
-            design, names = record.regressors.design(
-                record.sales.bottom.keys, summing, calendar, len(history.calendar)
-            )
-        return UpperData(since_first_sale(history.values), design, names, as_datetimes(calendar), self.period)
+    def past_upper_data(self) -> UpperData:
+        """The upper series as their model learns from them."""
+        items = self.forecast_items(0) if self.options.items.has_offsets(self.record.items) else None
+        return upper_data(self.options, self.record, self.series, 0, items)[0]
 
-    def item_data(self, horizon: int) -> ItemData:
-        """The bottom series, with their covariates up to `horizon` steps ahead."""
-        record, store, bottom = self.record, self.series.store, self.record.sales.bottom
-        past, level = bottom.calendar[-WINDOW:], record.levels[-1]
-        calendar, branch_of = extend(past, horizon), store.hierarchy.groups[level]
-        covariates = gather_covariates(
-            record.regressors, record.covariates, bottom.keys, branch_of, calendar, len(past)
-        )
-        return ItemData(store, level, covariates, as_datetimes(calendar), self.period)
+    def forecast_items(self, horizon: int) -> ItemForecast:
+        """The distribution of the bottom series, up to `horizon` steps ahead."""
+        data = item_data(self.options, self.record, self.series.store, horizon)
+        with one_blas_thread():
+            return self.options.items.forecast(self.record.items, data)
 
-    def draw_branches(self, steps: Array) -> Array:
+    def summarise(
+        self, steps: Array, summary: Summary, over: PathMap | None = None, draws: Array | None = None
+    ) -> Iterator[tuple[Array, Any]]:
+        """As `Split.run`. Any (branches, steps, samples) `draws` take the place of the upper model's."""
+        record, (nodes, store, _) = self.record, self.series
+        items, wanted = self.forecast_items(int(steps[-1])), nodes.output(self.options.return_totals)[0]
+        split = Split(nodes.structure, record.levels[-1], wanted, items.parts, items.laws, store.workers)
+        expected = split.expected(steps)
+        if draws is None:
+            draws = self._draw_branches(steps, items, expected)
+        return split.run(as_totals(draws, expected, steps, record.seed), expected.unit, summary, over)
+
+    def _draw_branches(self, steps: Array, items: ItemForecast, expected: Expected) -> Array:
         """(branches, steps, samples) reconciled draws of the lowest upper level."""
         record, nodes, n_samples, horizon = (
             self.record,
@@ -232,15 +198,22 @@ class Plan:
             "Use fewer samples, steps or upper series",
         )
         summing = nodes.structure.summing_matrix(nodes.forecast_levels(record.levels), of=record.levels[-1])
+        data, offsets = upper_data(self.options, record, self.series, horizon, items)
         with one_blas_thread():
-            base = self.upper_model.forecast(record.upper, self.upper_data(horizon))
-            return draw_branches(base, summing.toarray(), steps, n_samples, record.seed)
+            base = self.upper_model.forecast(record.upper, data)
+            base = base._replace(mean=base.mean * offsets, sd=base.sd * offsets)
+            # A series that has never sold has only its items to go by.
+            is_new = ~(data.history > 0).any(axis=1) & (items.offsets is not None)
+            base.mean[np.ix_(is_new, steps - 1)] = (summing @ expected.mean)[is_new]
+            base.sd[np.ix_(is_new, steps - 1)] = np.sqrt(summing @ expected.variance)[is_new]
+            draws = draw_branches(base, summing.toarray(), steps, n_samples, record.seed)
+        if (driven := self.options.driven(record.items)) is not None:
+            draws = follow_items(draws, expected.mean, expected.variance, driven)
+        if (new := is_new[-n_branches:]).any():
+            draws[new] = follow_items(draws[new], expected.mean[new], expected.variance[new], 1.0)
+        return round_at_random(draws, expected.unit[:, None, None], np.array(0.5))
 
-    def split(self, draws: Array, steps: Array) -> tuple[Split, Shares]:
-        """The work of splitting (branches, steps, samples) `draws`, and the source of the branches' laws."""
-        record, (nodes, store, _) = self.record, self.series
-        shares = self.options.items.shares(record.items, self.item_data(int(steps[-1])))
-        wanted, totals = nodes.output(self.options.return_totals)[0], as_counts(draws, store.unit)
-        return Split(
-            nodes.structure, record.levels[-1], wanted, totals, steps, shares.stages(steps), record.seed
-        ), shares
+
+def _with_items(options: Options, record: RetailRecord, store: Store) -> RetailRecord:
+    with one_blas_thread():
+        return replace(record, items=options.items.fit(item_data(options, record, store, 0)))

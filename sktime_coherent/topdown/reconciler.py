@@ -27,7 +27,9 @@ class CopulaTopDownReconciler(TopDownForecaster):
         The model of `level`. By default the built-in one of `E2ETDForecaster`.
     level : str or tuple of str, default="total"
         The keys that the forecast level keeps apart.
-    hierarchy, copula, shares, half_life, use_regressors, sp, n_samples, return_totals, n_jobs, random_state
+    hierarchy, copula, shares, available, like, half_life, use_regressors, sp, n_samples
+        As for `E2ETDForecaster`.
+    return_totals, n_jobs, random_state
         As for `E2ETDForecaster`.
 
     Examples
@@ -48,7 +50,9 @@ class CopulaTopDownReconciler(TopDownForecaster):
         *,
         hierarchy: str | None = None,
         copula: str = "plackett",
-        shares: str = "adaptive",
+        shares: Any = "adaptive",
+        available: Any = None,
+        like: Any = None,
         half_life: float = 28,
         use_regressors: bool = True,
         sp: int | None = None,
@@ -62,6 +66,8 @@ class CopulaTopDownReconciler(TopDownForecaster):
         self.hierarchy = hierarchy
         self.copula = copula
         self.shares = shares
+        self.available = available
+        self.like = like
         self.half_life = half_life
         self.use_regressors = use_regressors
         self.sp = sp
@@ -102,10 +108,10 @@ class CopulaTopDownReconciler(TopDownForecaster):
             where = series_label(branches, branch, self._times(steps)[step])
             raise ValueError(f"draws are missing or infinite for {where}.")
         self._check_size(len(steps), values.shape[-1], copies=3)
-        plan, items = self._plan, self._record.items
-        if items is not None and items.effects.covariates.any():
+        plan = self._plan
+        if plan.options.items.terms_read(self._record.items):
             plan = plan.with_future(self._given_X(X), steps)
-        split = self._split(plan, values, steps, summaries.all_draws(values.shape[-1]))
+        split = self._collect(plan, steps, summaries.all_draws(values.shape[-1]), draws=values)
         return self._sample_frame(split, steps)
 
     def _read_array(self, draws: Any, branches: pd.DataFrame) -> tuple[Array, Array]:

@@ -2,8 +2,12 @@
 
 from typing import Any
 
-from sktime_coherent._core.items.adaptive import ShareModel
-from sktime_coherent._core.items.effects import ShareEffects
+from sktime_coherent._core.items.blend import Blend
+from sktime_coherent._core.items.effects import EffectModel, Regression
+from sktime_coherent._core.items.model import ItemState
+from sktime_coherent._core.items.pooling import Prior
+from sktime_coherent._core.items.settings import ItemSettings
+from sktime_coherent._core.items.terms import Scale, Term
 from sktime_coherent._core.upper.auto.design import Terms
 from sktime_coherent._core.upper.auto.model import AutoParameters
 from sktime_coherent._core.upper.auto.settings import AutoSettings
@@ -13,7 +17,7 @@ from sktime_coherent._frames.regressors import Regressors
 from sktime_coherent._frames.sales import Sales
 from sktime_coherent._sktime.series_model import SeriesModel
 from sktime_coherent._sktime.storage import Format, type_name, typed
-from sktime_coherent.topdown.plan import RetailRecord
+from sktime_coherent.topdown.record import RetailRecord
 
 _AUTO_SETTINGS_1 = {
     "sparse": 0.1, "offset": 0.1, "clip": 3.5, "scale_rate": 0.08, "uses_dates": True,
@@ -33,8 +37,8 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         {name: old[f"_{name}"] for name in ("seed", "sales", "regressors", "levels", "fitted_length")},
         selection=old["upper_selection_"],
         upper=[_member(member) for member in old["_members"]],
-        covariates=tuple((name, None if form == "value" else form) for name, form in old["_covariates"]),
-        items=old["_share_model"],
+        terms=(),
+        items=None if old["shares"] == "static" else "refit",  # the model that it had is gone
     )
 
 
@@ -50,13 +54,19 @@ FORMAT = Format(
         "panel": Panel,
         "sales": Sales,
         "regressors": Regressors,
+        "items": ItemState,
+        "item-settings": ItemSettings,
+        "item-effects": EffectModel,
+        "item-regression": Regression,
+        "item-prior": Prior,
+        "item-term": Term,
+        "item-scale": Scale,
+        "item-blend": Blend,
         "auto": AutoParameters,
         "auto-settings": AutoSettings,
         "auto-terms": Terms,
         "ets": EtsParameters,
         "series-model": SeriesModel,
-        "share-model": ShareModel,
-        "share-effects": ShareEffects,
     },
     _from_format_1,
 )

@@ -9,8 +9,9 @@ import pytest
 from distributed import WorkerPlugin
 
 from sktime_coherent import CopulaTopDownReconciler, E2ETDForecaster, aggregate
+from sktime_coherent._core.items import groups
 from sktime_coherent.datasets import make_retail
-from sktime_coherent.distributed import forecast_quantiles, store, topdown
+from sktime_coherent.distributed import forecast_quantiles, store
 
 Y, X, FORMULA = make_retail(n_stores=4, n_items=24, n_days=100)
 TIME, TARGET = Y.index.names[-1], Y.columns[0]
@@ -21,7 +22,7 @@ REQUEST = {"time": TIME, "target": TARGET, "fh": range(1, 10), "alpha": [0.1, 0.
 def small_pieces(monkeypatch):
     """Several shards, and items that are summed across tasks."""
     monkeypatch.setattr(store, "SHARD_VALUES", 2500)
-    monkeypatch.setattr(topdown, "TASK_SERIES", 30)
+    monkeypatch.setattr(groups, "_SMALLEST_PART", 20)
 
 
 def model(**params):
@@ -77,7 +78,7 @@ def test_parquet_to_parquet(client, tmp_path):
 def test_a_worker_killed_midway_changes_nothing(client, tmp_path):
     class DieOnce(WorkerPlugin):
         def transition(self, key, start, finish, **_):
-            if "_split" in str(key) and finish == "memory" and not (tmp_path / "died").exists():
+            if "_summarise" in str(key) and finish == "memory" and not (tmp_path / "died").exists():
                 (tmp_path / "died").touch()
                 os._exit(1)
 

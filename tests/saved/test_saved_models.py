@@ -17,7 +17,8 @@ import sktime_coherent as sc
 from sktime_coherent.datasets import make_prices, make_retail
 
 HERE = Path(__file__).parent
-SAVED = sorted(HERE.glob("format-*/*.pickle.gz"))
+REFITTED = HERE / "format-1" / "e2etd.pickle.gz"
+SAVED = sorted(set(HERE.glob("format-*/*.pickle.gz")) - {REFITTED})
 NODES = pd.MultiIndex.from_tuples(
     [(expert, *block) for expert in "ab" for block in [(1, 1), (1, 2), (2, 1)]],
     names=["expert", "k", "position"],
@@ -65,6 +66,18 @@ def quantiles(model):
         table.index.to_frame().astype(str).to_numpy().tolist(),
     ]
     return {"labels": json.loads(json.dumps(labels)), "values": table.to_numpy().round(4).tolist()}
+
+
+def test_a_hierarchy_whose_item_model_is_gone_is_fitted_anew_to_all_that_it_held():
+    y, X, _ = make_retail(n_stores=2, n_items=12, n_days=60)
+    model = load(REFITTED)
+    now, then = quantiles(model), json.loads((REFITTED.parent / "quantiles.json").read_text())[REFITTED.name]
+    assert now == quantiles(model.clone().fit(y, X=X, fh=[1, 2]))
+    assert now["labels"] == then["labels"]
+    assert (
+        (np.array(then["values"])[:, 0] <= result(model))
+        & (result(model) <= np.array(then["values"])[:, 2] + 0.5)
+    ).all()
 
 
 @each_file

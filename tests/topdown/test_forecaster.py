@@ -13,7 +13,7 @@ from sktime.forecasting.trend import TrendForecaster
 from sktime.transformations.detrend import Deseasonalizer
 
 from sktime_coherent import E2ETDForecaster, aggregate
-from sktime_coherent._core.split import sweep, tasks
+from sktime_coherent._core.split import joint, tasks
 from sktime_coherent.datasets import make_retail
 
 FORMULA = "store * (dept/item)"
@@ -53,9 +53,9 @@ def test_all_predictions_are_views_of_the_draws(shop):
 
 def test_result_does_not_depend_on_how_the_work_is_cut(shop, monkeypatch):
     expected = model(n_jobs=1).fit(shop, fh=range(1, 11)).predict_quantiles()
-    monkeypatch.setattr(sweep, "_TWIG_VALUES", 2000)
+    monkeypatch.setattr(joint, "PIECE_VALUES", 2000)
     monkeypatch.setattr(tasks, "_TASK_DRAWS", 1)
-    monkeypatch.setattr(tasks, "_SUM_VALUES", 9000)
+    monkeypatch.setattr(tasks, "SUM_VALUES", 9000)
     assert_frame_equal(model(n_jobs=3).fit(shop, fh=range(1, 11)).predict_quantiles(), expected)
 
 

@@ -1,8 +1,10 @@
 """Seeds."""
 
 from numbers import Integral
+from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 
 def draw_seed(random_state: object) -> int:
@@ -16,3 +18,14 @@ def draw_seed(random_state: object) -> int:
             f"random_state must be None, a whole number from 0 or a numpy generator, not {random_state!r}."
         )
     return int(random_state)
+
+
+@register_jitable
+def mix(x: Any) -> Any:
+    """A hash of uint32 numbers, by Chris Wellons' public-domain "lowbias32" constants.
+
+    Kernels may call it.
+    """
+    x = np.uint32(np.uint32(x ^ np.uint32(x >> 16)) * np.uint32(0x7FEB352D))
+    x = np.uint32(np.uint32(x ^ np.uint32(x >> 15)) * np.uint32(0x846CA68B))
+    return np.uint32(x ^ np.uint32(x >> 16))

@@ -24,17 +24,19 @@ def order_statistics(alpha: Sequence[float] | Array | float, n_samples: int | Ar
     return np.clip(np.ceil(np.asarray(alpha) * n_samples - 1e-9), 1, n_samples).astype(np.intp) - 1
 
 
-_positions = functools.lru_cache(maxsize=16)(order_statistics)
+@functools.lru_cache(maxsize=16)
+def _positions(alpha: tuple[float, ...], n_samples: int) -> Array:
+    return order_statistics(alpha, n_samples)
+
+
+def _quantiles(alpha: tuple[float, ...], draws: Array) -> Array:
+    draws.sort()
+    return draws.take(_positions(alpha, draws.shape[-1]), axis=-1)
 
 
 def quantiles(alpha: Sequence[float]) -> Summary:
     """Quantiles that are draws themselves, so that those of counts are whole."""
-
-    def reduce(draws: Array) -> Array:
-        draws.sort()
-        return draws.take(_positions(tuple(alpha), draws.shape[-1]), axis=-1)
-
-    return Summary(reduce, len(alpha))
+    return Summary(functools.partial(_quantiles, tuple(alpha)), len(alpha))
 
 
 def all_draws(n_samples: int) -> Summary:
@@ -42,5 +44,12 @@ def all_draws(n_samples: int) -> Summary:
     return Summary(np.asarray, n_samples)
 
 
-MEAN = Summary(lambda draws: draws.mean(axis=-1, keepdims=True), 1)
-VARIANCE = Summary(lambda draws: draws.var(axis=-1, keepdims=True), 1, degree=2)
+def _mean(draws: Array) -> Array:
+    return draws.mean(axis=-1, keepdims=True, dtype=float)
+
+
+def _variance(draws: Array) -> Array:
+    return draws.var(axis=-1, keepdims=True, dtype=float)
+
+
+MEAN, VARIANCE = Summary(_mean, 1), Summary(_variance, 1, degree=2)

@@ -38,7 +38,8 @@ class Hierarchy:
     ) -> None:
         self.codes, self.names = codes, list(names)
         self.bottom: Level = tuple(range(len(names)))
-        self.levels = sort_levels([*parse_formula(formula, names), *extra, self.bottom])
+        self.formula_levels = parse_formula(formula, names)
+        self.levels = sort_levels([*self.formula_levels, *extra, self.bottom])
         self.groups: dict[Level, Array] = {}
         self.nodes: dict[Level, range] = {}
         self.n_nodes = 0

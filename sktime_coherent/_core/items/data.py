@@ -1,86 +1,94 @@
-"""What a bottom series is compared with: its branch, its peers in other branches, and its covariates."""
+"""What the item model is given: some bottom series, and the calendar that they share."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from sktime_coherent._core.stats.recency import recency
 from sktime_coherent._core.typing import Array
 
-WINDOW = 730
-"""Periods of history that the shares look at."""
-USUAL_HALF_LIFE = 27
-_FREAK, _ENOUGH_TO_JUDGE = 4.0, 14
+YEAR = 365.25
+LOOK_AHEAD = 5
+"""Periods after the horizon whose availability is read, since sales rise before a closure."""
 
 
-class ShareData(NamedTuple):
-    """Some bottom series, a row each, in lattice units. NaN is unknown."""
+def mean_step_days(dates: Array | None) -> float:
+    """The mean length of a period in days; 1 if there are no dates."""
+    if dates is None or len(dates) < 2:
+        return 1.0
+    return float((dates[-1] - dates[0]) / np.timedelta64(1, "D") / (len(dates) - 1))
+
+
+class Timeline(NamedTuple):
+    """The periods of the past and of any future."""
+
+    past: int
+    dates: Array | None
+    """On the wall clock, or None if the periods are integers."""
+    period: int
+    phase: Array
+    """Each period's place in the season."""
+    week_phase: Array | None
+    """For parts of a day, their place in the week."""
+
+    @property
+    def step_days(self) -> float:
+        """As `mean_step_days`, of the past."""
+        return mean_step_days(None if self.dates is None else self.dates[: max(self.past, 2)])
+
+    @property
+    def goes_by_clock(self) -> bool:
+        """Whether the seasons cannot be told from the periods' positions: hours, or working days with
+        holidays."""
+        return self.week_phase is not None or bool(
+            ((np.diff(self.phase[: self.past]) - 1) % self.period).any()
+        )
+
+    @property
+    def season_is_year(self) -> bool:
+        """Whether the season is the year, as that of weeks and months is."""
+        return self.dates is not None and abs(self.period * self.step_days / YEAR - 1) < 0.05
+
+
+class Groups(NamedTuple):
+    """The groups that series learn from, numbered from 0. Each is an array with an entry for each series."""
+
+    above: Array
+    """The group of peer groups, such as the department."""
+    across: Array
+    """The finest group that cuts across peer groups, such as the department of one store."""
+    peers: Array
+    """Such as one item in all stores."""
+
+    def take(self, rows: Array | slice) -> Self:
+        """The groups of some of the series, numbered anew."""
+        return type(self)(*(np.unique(group[rows], return_inverse=True)[1] for group in self))
+
+
+class Items(NamedTuple):
+    """Some bottom series, a row each. NaN is unknown."""
 
     sales: Array
     """(series, past)."""
-    exposure: Array
-    """(series, past) total of the branch, over its usual size."""
-    peer_sales: Array | None
-    """(series, past) sum of the other series with the same like key, such as one item in other stores."""
-    peer_exposure: Array | None
-    covariates: Array
-    """(covariates, series, past + future) deviations from the series' own and its branch's mean."""
+    available: Array | None
+    """(series, past + future) booleans, if a column of `X` says when a series can sell."""
+    covariates: list[Array]
+    """Each (series or 1, past + future)."""
+    groups: Groups
+    branch: Array
+    """The branch of each series."""
+    across_label: Array
+    """`groups.across` as numbered among all series."""
+    like_level: Array
+    """The usual sales of the like-item that a series was given; NaN for none."""
 
-
-class Covariates(NamedTuple):
-    """Regressors that differ between the series of a branch."""
-
-    values: Array
-    """(covariates, series of X + 1, past + future) deviations from each series' mean; a last row of zeros."""
-    row_of: Array
-    """For each bottom series, its row of `values`."""
-    branch_means: Array
-    """(covariates, branches, past + future)."""
-
-
-class PeerSales(NamedTuple):
-    """All that the shares need besides a series' own sales. It is small next to those."""
-
-    unit: float
-    branch_of: Array
-    totals: Array
-    """(branches, past) in the unit of the sales."""
-    peer_of: Array
-    peer_sales: Array | None
-    """(peers, past), or None if no key is common to several branches."""
-    peer_totals: Array | None
-    """(peers, past) sum of the totals of the members' branches."""
-    covariates: Covariates
-
-    def around(self, series: Array, sales: Array) -> ShareData:
-        """The data of some bottom `series`, whose history is `sales`."""
-        past = self.totals.shape[1]
-        sales = sales[:, -past:].astype(float)
-        branches, branch = np.unique(self.branch_of[series], return_inverse=True)
-        peer_sales = peer_exposure = None
-        if self.peer_sales is not None and self.peer_totals is not None:
-            like = self.peer_of[series]
-            peer_sales = np.rint((self.peer_sales[like] - sales) / self.unit)
-            peer_exposure = relative(self.peer_totals[like] - self.totals[branches][branch])
-        values, row_of, means = self.covariates
-        return ShareData(
-            np.rint(sales / self.unit),
-            relative(self.totals[branches])[branch],
-            peer_sales,
-            peer_exposure,
-            values[:, row_of[series]] - means[:, branches][:, branch],
+    def take(self, rows: Array | slice) -> Self:
+        """Some of the series."""
+        return type(self)(
+            self.sales[rows],
+            None if self.available is None else self.available[rows],
+            [values if len(values) == 1 else values[rows] for values in self.covariates],
+            self.groups.take(rows),
+            self.branch[rows],
+            self.across_label[rows],
+            self.like_level[rows],
         )
-
-
-def relative(totals: Array) -> Array:
-    """Each row over the recent mean of its positive values; zero where it is unknown.
-
-    A total far above all but a few others counts as unknown: a freak sale says nothing about shares.
-    """
-    totals, weights = np.fmax(totals, 0.0), recency(totals.shape[1], USUAL_HALF_LIFE)
-    few = 1 + totals.shape[1] // 100
-    if totals.shape[1] >= _ENOUGH_TO_JUDGE:
-        high = np.partition(totals, -1 - few, axis=1)[:, -1 - few, None]
-        totals[(totals > _FREAK * high) & (high > 0)] = 0.0
-    volume = np.einsum("ij,j->i", totals, weights)
-    return totals * (np.einsum("ij,j->i", totals > 0, weights) / np.where(volume > 0, volume, 1))[:, None]

@@ -1,140 +1,331 @@
-"""Seasons and covariates that move a series' share of its branch.
+"""What moves each series about its level: seasons, closures and covariates, partly pooled.
 
-The share is multiplied by exp(β'x). Here x holds the covariates, and the log seasonal indexes of the series
-and of its peers. One β serves all series, and comes from a quasi-Poisson regression with a level for each
-series and block of periods.
+Expected sales are a level times exp(effects). Three regressions take turns, each on what the others leave:
+terms that are fitted together, the yearly pattern, and indicators that are fitted one by one. A sample of
+series settles the terms and their priors. After that, any batch of series is fitted on its own.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
-from sktime_coherent._core.compiled import compiled
-from sktime_coherent._core.items.data import ShareData
-from sktime_coherent._core.series.availability import first_sale, since_first_sale
+from sktime_coherent._core.hierarchy.structure import group_sums
+from sktime_coherent._core.items.data import Groups, Items, Timeline
+from sktime_coherent._core.items.design import Design
+from sktime_coherent._core.items.pooling import Prior, design_effects, learnt_variance, own_effects, pool
+from sktime_coherent._core.items.scaled import Scaled
+from sktime_coherent._core.items.terms import Scale, Term, build_design, calendar_terms, further_terms
+from sktime_coherent._core.items.yearly import BANDS, own_recurrence, yearly_design, yearly_terms
 from sktime_coherent._core.typing import Array
 
-_LARGEST_LOG = 4.0
-_WORTHWHILE = 0.02
-"""The part of the variance that a season must explain: it makes every step need tables of its own."""
-_SIGNIFICANT = 25.0
-"""The chi-square that a covariate must reach. It is high because errors are correlated in time."""
-_LONG_SEASON = 24
+_N_TIERS = 5
+_LARGEST_EFFECT, _LARGEST_STEP = 6.0, 1.5
+_SIGNIFICANT = 3.0
+_SETTLED, _MOST_ROUNDS, _VARIANCE_ROUNDS = 0.02, 4, 2
+_FEWEST_BLOCKS = 6
+_OVERLAP, _PRIOR_EVIDENCE, _PEAKS_RECUR = 3, 4, 3
+"""Each year's errors enter the others' patterns; the weight of full recurrence; and how much more peaks
+recur."""
+_LEAST_SEASON = 0.02
 
 
-class ShareEffects(NamedTuple):
-    """The fitted β."""
+class Regression(NamedTuple):
+    """Terms, and what is known of their coefficients before a series is seen."""
 
-    period: int
-    season: Array
-    """Of the own index, the peers' index, and both smoothed over neighbouring periods."""
-    covariates: Array
+    terms: list[Term]
+    prior: Prior
 
-    @property
-    def active(self) -> bool:
-        """Whether shares differ from step to step."""
-        return bool(self.season.any() or self.covariates.any())
+    @classmethod
+    def first(cls, terms: list[Term], start: Sequence[float] | None = None) -> "Regression":
+        """Before anything is learnt."""
+        return cls(
+            terms, Prior.first(_N_TIERS, np.zeros(len(terms)) if start is None else np.array(start, float))
+        )
 
-    def factors(self, data: ShareData) -> tuple[Array, Array]:
-        """(series, past + future) factors on the series' shares, and on their peers' shares."""
-        log, like_log = np.tensordot(self.covariates, data.covariates, 1), np.zeros(1)
-        if self.season.any():
-            indexes = _season_terms(data, self.period)
-            log = log + np.tensordot(self.season, indexes, 1)
-            like_log = np.tensordot(self.season[::2] + self.season[1::2], indexes[1::2], 1)
-        own, like = (np.exp(np.clip(part, -_LARGEST_LOG, _LARGEST_LOG)) for part in (log, like_log))
-        return own, like
+    def take(self, kept: Array) -> "Regression":
+        """The terms that are marked."""
+        return Regression(
+            [term for term, keep in zip(self.terms, kept, strict=True) if keep], self.prior.take(kept)
+        )
 
 
-def fit_effects(data: ShareData, period: int) -> ShareEffects:
-    """Estimate β on a sample of series, and keep the parts that matter."""
-    n, past = data.sales.shape
-    block = min(max(period, 14), past)
-    length = min(past, max(168, 3 * period)) // block * block
-    has_season = 1 < period < past
-    terms = np.concatenate([_season_terms(data, period), data.covariates]) if has_season else data.covariates
-    beta = np.zeros(4 + len(data.covariates))
-    if len(terms) == 0 or n == 0:
-        return ShareEffects(period, beta[:4], beta[4:])
+class EffectModel(NamedTuple):
+    """What is common to all series."""
 
-    known = (np.arange(past) > first_sale(data.sales)[:, None]) & ~np.isnan(data.sales) & (data.exposure > 0)
-    y, e = (np.where(known, a, 0.0)[:, -length:].reshape(-1, block) for a in (data.sales, data.exposure))
-    x = terms[:, :, past - length : past].reshape(len(terms), -1, block)
+    scales: list[Scale]
+    together: Regression
+    yearly: Regression
+    apart: Regression
+    weak: list[int]
+    """The covariates that are fitted only after the year."""
+    rounds: int
+    driven: float = 0.0
+    """The share of the variance about the level and the seasons that the covariates explain."""
 
-    def newton(x: Array, beta: Array) -> tuple[Array, Array, int]:
-        """The score, the information, and the number of observations."""
-        mean = e * np.exp(np.clip(np.tensordot(beta, x, 1), -_LARGEST_LOG, _LARGEST_LOG))
-        share = mean / np.maximum(mean.sum(axis=1, keepdims=True), 1e-12)
-        mean = share * y.sum(axis=1, keepdims=True)
-        pearson = ((y - mean) ** 2).reshape(n, -1).sum(axis=1) / np.maximum(y.reshape(n, -1).sum(axis=1), 1)
-        weight = np.repeat(1 / np.maximum(pearson, 1), length // block)[:, None]
-        centred = (x - np.einsum("kij,ij->ki", x, share)[..., None]).reshape(len(x), -1)
-        information = (centred * (weight * mean).ravel()) @ centred.T
-        information += np.diag(1e-3 * information.diagonal() + 1e-12)
-        return centred @ (weight * (y - mean)).ravel(), information, int(np.count_nonzero(mean))
-
-    score, information, count = newton(x, np.zeros(len(x)))
-    keep = score**2 / information.diagonal() > _SIGNIFICANT
-    if has_season:
-        gain = score[:4] @ np.linalg.solve(information[:4, :4], score[:4])
-        keep[:4] = (gain > max(_WORTHWHILE * count, _SIGNIFICANT)) & (information.diagonal()[:4] > 1e-6)
-    if keep.any():
-        x, estimate = x[keep], np.zeros(keep.sum())
-        size = np.sqrt((x**2).mean(axis=(1, 2)))
-        for _ in range(5):
-            score, information, _ = newton(x, estimate)
-            step = np.linalg.solve(information, score)
-            estimate += step / max(1.0, 2 * np.abs(step * size).max())
-        beta[len(beta) - len(keep) :][keep] = estimate
-    return ShareEffects(period, beta[:4], beta[4:])
+    def with_regression(self, name: str, regression: Regression) -> "EffectModel":
+        """With one of the three replaced."""
+        return EffectModel(**{**self._asdict(), name: regression})
 
 
-def _season_terms(data: ShareData, period: int) -> Array:
-    terms = np.zeros((4, *data.covariates.shape[1:]))
-    seasonal_index(since_first_sale(data.sales), data.exposure, period, terms[0])
-    if data.peer_sales is not None and data.peer_exposure is not None:
-        seasonal_index(since_first_sale(data.peer_sales), data.peer_exposure, period, terms[1])
-    if period >= _LONG_SEASON:
-        uniform_filter1d(terms[:2], 5, axis=-1, output=terms[2:], mode="nearest")
-    return terms
+class Effects:
+    """The fitted effects of some series, over the past and the future.
 
-
-@compiled()
-def seasonal_index(sales: Array, exposure: Array, period: int, out: Array) -> None:
-    """Write each period's log seasonal index, from earlier cycles only, to (series, past + future) `out`.
-
-    The index is the discounted sales of that phase, over what the share in the cycle around them led to
-    expect. It is shrunk to one as far as the series is noisy.
+    With `learn`, the priors are learnt on the way, and `learnt` is the result.
     """
-    past = sales.shape[1]
-    discount = 0.5 ** (1.0 / max(2.0, 80.0 / period))
-    y, e, expected = np.empty(past), np.empty(past), np.empty(past)
-    sold, due, index = np.empty(period), np.empty(period), np.empty(period)
-    for i in range(len(sales)):
-        for t in range(past):
-            known = sales[i, t] >= 0.0 and exposure[i, t] > 0.0
-            y[t], e[t] = (sales[i, t], exposure[i, t]) if known else (0.0, 0.0)
-        cycle_y, cycle_e, start = y[:period].sum(), e[:period].sum(), 0
-        squares, volume = 0.0, 1e-9
-        for t in range(past):
-            if t - period // 2 > start and start + period < past:
-                cycle_y, cycle_e = (
-                    cycle_y + y[start + period] - y[start],
-                    cycle_e + e[start + period] - e[start],
+
+    def __init__(
+        self, model: EffectModel, items: Items, scaled: Scaled, timeline: Timeline, learn: bool = False
+    ) -> None:
+        self.model, self._scaled, self._learn, self._tiers = model, scaled, learn, _tiers(items.groups)
+        self.designs = {
+            name: build_design(getattr(model, name).terms, model.scales, items, scaled, timeline)
+            for name in ("together", "apart")
+        }
+        n = len(items.sales)
+        self.coefficients = {name: np.tile(getattr(model, name).prior.start, (n, 1)) for name in self.designs}
+        self.parts = {name: design.effect(self.coefficients[name]) for name, design in self.designs.items()}
+        self._own_year = np.zeros((n, 1), np.float32)
+        self._gains: dict[str, Array] = {}
+        self._untested = np.isin([term.covariate for term in model.together.terms], model.weak)
+        late, self._idle = self._untested & (learn or bool(model.yearly.terms)), np.zeros_like(self._untested)
+        for number in range(_MOST_ROUNDS if learn else model.rounds):
+            change = self._regress("together", late if number == 0 else np.zeros_like(late))
+            if number == 0 and model.yearly.terms:
+                change = max(change, self._fit_year(timeline))
+            change = max(change, self._regress("apart"))
+            if learn and change < _SETTLED and not (number == 0 and late.any()):
+                break
+        if learn:
+            self.learnt = self._pruned(
+                max(number, 1 + bool((late & ~self._idle).any() and model.yearly.terms))
+            )
+
+    def total(self) -> Array:
+        """(series, periods) sum of all effects."""
+        return np.clip(sum(self.parts.values()), -_LARGEST_EFFECT, _LARGEST_EFFECT)
+
+    def own_year(self) -> Array:
+        """(series, periods or 1) the yearly effects of series that have a season of their own, and else 0."""
+        return self._own_year * self.parts["yearly"] if self._own_year.any() else self._own_year
+
+    def of_terms(self, chosen: Sequence[Term], periods: slice = slice(None)) -> Array:
+        """(series, periods) sum of the effects of some terms that are not yearly."""
+        total = np.zeros(self.parts["together"][:, periods].shape, np.float32)
+        for name, design in self.designs.items():
+            if (marked := np.array([term in chosen for term in getattr(self.model, name).terms], bool)).any():
+                total += design.during(periods).effect(self.coefficients[name] * marked)
+        return total
+
+    def _regress(self, name: str, left_out: Array | None = None) -> float:
+        """One step of Fisher scoring. Return the mean square of the change, over that of the noise."""
+        scaled, design, terms = self._scaled, self.designs[name], getattr(self.model, name).terms
+        if not terms:
+            return 0.0
+        error, weight = scaled.errors(self.total())
+        error = scaled.blocks.centred(error, weight)
+        weight = scaled.precision(error, weight)
+        error, before = scaled.blocks.centred(error, weight), self.coefficients[name]
+        if name == "together":
+            gram, scores = design.normal_equations(error, weight, scaled.blocks.starts)
+            if self._learn and self._untested.any() and left_out is not None and not left_out.any():
+                self._idle, self._untested = self._untested & ~_recur(scores, self._tiers), left_out
+            if left_out is not None and (left_out := left_out | self._idle).any():
+                gram[:, left_out], gram[:, :, left_out], scores[..., left_out] = 0, 0, 0
+            moment = scores.sum(axis=1) + np.einsum("nij,nj->ni", gram, before)
+        else:
+            columns = design.shared[:, : error.shape[1]].T
+            gram, scores = (weight @ columns**2).astype(float), ((error * weight) @ columns)[:, None]
+            moment = scores[:, 0] + gram * before
+        after = self._pool(name, gram, moment, scores, error * weight)
+        after += own_effects(gram, moment, after, getattr(self.model, name).prior, _families(terms))
+        step = after - before
+        if name == "apart":
+            step /= np.maximum(
+                np.count_nonzero(columns, axis=1)
+                @ (columns != 0)
+                / np.maximum(np.count_nonzero(columns, axis=0), 1),
+                1,
+            )
+        self.coefficients[name] = before + step.clip(-_LARGEST_STEP, _LARGEST_STEP)
+        self.parts[name] = design.effect(self.coefficients[name])
+        self._gains[name] = _explained(gram, self.coefficients[name], scaled)
+        return float(_explained(gram, step, scaled).sum())
+
+    def _fit_year(self, timeline: Timeline) -> float:
+        scaled, (terms, prior) = self._scaled, self.model.yearly
+        error, weight = scaled.errors(self.total(), half_life=scaled.year)
+        design = yearly_design(
+            terms,
+            error,
+            scaled.precision(error, weight, robust=False),
+            self._tiers,
+            timeline,
+            scaled.settings,
+        )
+        blocks, slopes = (
+            scaled.blocks.merged(scaled.settings.year_blocks),
+            np.tile(prior.start, (len(error), 1)),
+        )
+        pattern = design.effect(slopes)[:, : timeline.past]
+        if self._learn:  # how much recurs on the whole, which is better known than any one band's slope
+            precision = scaled.precision(error, weight, robust=False)
+            pattern = blocks.centred(pattern, precision)
+            products = (precision * pattern * blocks.centred(error, precision)).sum(axis=0, dtype=float)
+            squares = (precision * pattern**2).sum(axis=0, dtype=float)
+            share = products.sum() / (squares.sum() + 1e-9)
+            doubt = ((products - share * squares) ** 2).sum() * _OVERLAP + squares.sum()
+            evidence = squares.sum() ** 2 / (doubt + 1e-9)
+            share = (evidence * share + _PRIOR_EVIDENCE) / (evidence + _PRIOR_EVIDENCE)
+            share = np.where(
+                [term.kind == "peaks" and term.detail == 0 for term in terms],
+                min(_PEAKS_RECUR * share, 1),
+                share,
+            ).clip(0, 1.5)
+            slopes, prior = share * slopes, prior._replace(start=share * prior.start)
+            pattern = design.effect(slopes)[:, : timeline.past]
+            prior.variance[:] = scaled.settings.year_doubt**2 * np.clip(share, 1e-3, 1) ** 2
+            self.model = self.model._replace(yearly=Regression(terms, prior))
+        error = blocks.centred(error - pattern, weight)
+        weight = scaled.precision(error, weight)
+        error = blocks.centred(error, weight)
+        gram, scores = design.normal_equations(error, weight, blocks.starts)
+        pooled = self._pool("yearly", gram, scores.sum(axis=1), scores, error * weight)
+        left = scores.sum(axis=1) - np.einsum("nij,nj->ni", gram, pooled)
+        slopes, self._own_year = own_recurrence(
+            slopes + pooled, gram, left, scaled.count[:, 0], scaled.settings
+        )
+        # The errors were those of log(sales + k), so their sum is turned back the same way.
+        share, pattern = 1 / (1 + scaled.shift), design.effect(slopes)
+        self.parts["yearly"] = np.log(
+            np.maximum(1 + np.expm1(np.minimum(share * pattern, _LARGEST_EFFECT)) / share, _LEAST_SEASON)
+        )
+        return float(_explained(gram, slopes, scaled).sum())
+
+    def _pool(self, name: str, gram: Array, moment: Array, scores: Array, products: Array) -> Array:
+        terms, prior = getattr(self.model, name)
+        if self._learn:
+            information = gram if gram.ndim == 2 else np.einsum("nii->ni", gram)
+            prior = prior._replace(
+                design_effect=design_effects(scores * (gram.ndim > 2), information, products, self._tiers)
+            )
+            families = [
+                (term.kind, term.covariate if gram.ndim > 2 else -1, term.detail * (name == "yearly"))
+                for term in terms
+            ]
+            family = np.array([sorted(set(families)).index(label) for label in families])
+            for _ in range(_VARIANCE_ROUNDS * (1 + (name == "yearly"))):
+                variance = learnt_variance(
+                    prior.variance, *pool(gram, moment, self._tiers, prior)[1:], family
                 )
-                start += 1
-            expected[t] = e[t] * cycle_y / max(cycle_e, 1e-9)
-            lag = period if past > 2 * period else 1
-            if t >= lag and expected[t] > 0.0 and expected[t - lag] > 0.0:
-                squares += (y[t] - expected[t] - y[t - lag] + expected[t - lag]) ** 2
-                volume += expected[t] + expected[t - lag]
-        prior = 5.0 * max(squares / volume, 1.0)
-        sold[:], due[:], index[:], phase = 0.0, 0.0, 0.0, 0
-        for t in range(out.shape[1]):
-            out[i, t] = index[phase]
-            if t < past:
-                sold[phase] = discount * sold[phase] + y[t]
-                due[phase] = discount * due[phase] + expected[t]
-                index[phase] = np.log((sold[phase] + prior) / (due[phase] + prior))
-            phase = phase + 1 if phase + 1 < period else 0
+                if name == "yearly":
+                    variance[0] = prior.variance[0]
+                prior = prior._replace(variance=variance)
+            self.model = self.model.with_regression(name, Regression(terms, prior))
+        return pool(gram, moment, self._tiers, prior)[0]
+
+    def _pruned(self, rounds: int) -> EffectModel:
+        """The model without the terms that explain next to nothing, and with the mean coefficients to start
+        from."""
+        model, least = self.model._replace(rounds=rounds), self._scaled.settings.least_gain
+        explained = 0.0
+        for name in ("together", "apart"):
+            terms, prior = getattr(model, name)
+            if terms:
+                start = self.coefficients[name].mean(axis=0) * ~np.isin(
+                    [term.covariate for term in terms], model.weak
+                )
+                labels = [(term.kind, term.covariate) for term in terms]
+                gain = {
+                    label: self._gains[name][[other == label for other in labels]].sum() for label in labels
+                }
+                explained += sum(value for label, value in gain.items() if label[1] >= 0)
+                # Some series may have a season or a covariate's effect, however little those do on the whole.
+                needed = {
+                    label: max(least, (2 * labels.count(label) + 4) / max(self._scaled.count.sum(), 1))
+                    for label in labels
+                }
+                kept = np.array(
+                    [gain[label] >= needed[label] or label[0] in ("value", "season") for label in labels]
+                )
+                kept = kept & ~self._idle if name == "together" else kept
+                model = model.with_regression(name, Regression(terms, prior._replace(start=start)).take(kept))
+        return model._replace(driven=float(explained / (1 + explained)))
+
+
+def learn_effects(items: Items, scaled: Scaled, timeline: Timeline) -> Effects:
+    """Choose the terms and learn their priors, on a sample of series."""
+    settings = scaled.settings
+    scales = [Scale.of(values[:, : timeline.past]) for values in items.covariates]
+    together, apart = calendar_terms(items, timeline, settings)
+    values = [Term("value", number) for number, scale in enumerate(scales) if scale.size]
+    apart += [term for term in values if scales[term.covariate].rare]
+    values = [term for term in values if not scales[term.covariate].rare]
+    strong = _strong_covariates(together + values, scales, items, scaled, timeline) if values else []
+    together += values + [term for j in strong for term in further_terms(j, scales[j], items, timeline)]
+    yearly = yearly_terms(_tiers(items.groups), timeline, settings)
+    recurring = [settings.year_priors[BANDS.index(term.kind)] for term in yearly]
+    weak = [term.covariate for term in values if term.covariate not in strong]
+    model = EffectModel(
+        scales,
+        Regression.first(together),
+        Regression.first(yearly, recurring),
+        Regression.first(apart),
+        weak,
+        1,
+    )
+    return Effects(model, items, scaled, timeline, learn=True)
+
+
+def _strong_covariates(
+    terms: list[Term], scales: list[Scale], items: Items, scaled: Scaled, timeline: Timeline
+) -> list[int]:
+    """Those with a large and significant effect, in one regression of all series."""
+    error, weight = scaled.errors(np.zeros(scaled.sales.shape, np.float32))
+    weight = scaled.precision(scaled.blocks.centred(error, weight), weight)
+    design: Design = build_design(terms, scales, items, scaled, timeline)
+    gram, scores = (
+        part.sum(axis=0, dtype=float)
+        for part in design.normal_equations(
+            scaled.blocks.centred(error, weight), weight, scaled.blocks.starts
+        )
+    )
+    inverse = np.linalg.inv(gram + np.diag(1e-3 * gram.diagonal() + 1))
+    by_block = scores @ inverse
+    effect = by_block.sum(axis=0)
+    noise = np.sqrt(inverse.diagonal() + by_block.var(axis=0) * len(by_block))
+    chosen = np.abs(effect) > np.maximum(scaled.settings.strong, _SIGNIFICANT * noise)
+    return [
+        term.covariate for term, strong in zip(terms, chosen, strict=True) if strong and term.kind == "value"
+    ]
+
+
+def _recur(scores: Array, tiers: list[Array | None]) -> Array:
+    """Whether each column's (series, blocks, k) `scores` keep their sign from block to block, in any tier.
+
+    One peak that a covariate happens to share with the sales would pass any test that counts periods.
+    """
+    n, n_blocks, k = scores.shape
+    found = np.full(k, n_blocks < _FEWEST_BLOCKS)
+    for group in [*(group for group in tiers if group is not None), np.arange(n)]:
+        sums = (group_sums(group) @ scores.reshape(n, -1)).reshape(-1, n_blocks, k)
+        agreement = (sums.sum(axis=1) ** 2).sum(axis=0) / ((sums**2).sum(axis=(0, 1)) + 1e-12)
+        found |= (agreement - 1) * np.sqrt(min(len(sums), 10)) > _SIGNIFICANT
+    return found
+
+
+def _families(terms: list[Term]) -> Array:
+    """A number for each kind of term of each covariate."""
+    return np.unique([f"{term.kind} {term.covariate}" for term in terms], return_inverse=True)[1]
+
+
+def _tiers(groups: Groups) -> list[Array | None]:
+    """All series, then their groups. One that is all series again, or single series, is left out."""
+    n = len(groups.peers)
+    return [np.zeros(n, np.int64), *(group if 1 < group.max() + 1 < n else None for group in groups)]
+
+
+def _explained(gram: Array, coefficients: Array, scaled: Scaled) -> Array:
+    """(k,) the variance that each column explains, over that of the noise."""
+    information = gram if gram.ndim == 2 else np.einsum("nii->ni", gram)
+    return (information * coefficients**2).sum(axis=0) / max(scaled.count.sum(), 1)

@@ -1,43 +1,66 @@
 """What is asked of a model of the bottom series."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from sktime_coherent._core.hierarchy.formula import Level
-from sktime_coherent._core.items.data import Covariates
+from sktime_coherent._core.items.data import Timeline
 from sktime_coherent._core.items.store import Store
-from sktime_coherent._core.split.sweep import BranchLaw
 from sktime_coherent._core.typing import Array
 
 
 class ItemData(NamedTuple):
-    """The bottom series, over the past and any future that is to be forecast."""
+    """The bottom series, over their latest periods and any future that is to be forecast."""
 
     store: Store
     """Their sales, and in its hierarchy their keys."""
     level: Level
     """That of the branches."""
-    covariates: Covariates
-    dates: Array | None
-    """On the wall clock, or None if the periods are integers."""
-    period: int
+    timeline: Timeline
+    covariates: Callable[[Array], list[Array]]
+    """For some series, each numeric term of `X` as a (series or 1, periods) array."""
+    available: list[int] | None
+    """The terms that the user named as saying when a series can sell; None to look for such."""
+    like: Array
+    """(pairs, 2): a new series, and the one whose level it starts from."""
 
 
-class Shares(Protocol):
-    """Turns the sales of a branch into its law. It is small, and may be sent to workers."""
+class ItemForecast(NamedTuple):
+    """The distribution of the bottom series."""
 
-    def stages(self, steps: Array) -> Array:
-        """For each step, the first step that has the same laws."""
-
-    def law(self, series: Array, sales: Array) -> BranchLaw:
-        """The law of the branch of these bottom `series`, whose history is `sales`."""
+    parts: list[Array]
+    """The series, in parts."""
+    laws: list[Any]
+    """A handle to the `Law` of each part."""
+    volumes: Array | None = None
+    """Each series' usual sales."""
+    offsets: Array | None = None
+    """(2, branches, periods) expected sales, with and without what the upper model is not to see."""
 
 
 @runtime_checkable
 class ItemModel(Protocol):
     """Models the bottom series. It keeps no state: `fit` returns it."""
 
+    def periods_read(self, step_days: float) -> float:
+        """How many of the latest periods it needs."""
+
     def fit(self, data: ItemData) -> Any:
         """Learn from the past."""
 
-    def shares(self, state: Any, data: ItemData) -> Shares:
-        """The laws of the future part of `data`."""
+    def terms_read(self, state: Any) -> list[int]:
+        """The terms of `X` whose future it needs."""
+
+    def explained(self, state: Any) -> list[int]:
+        """The terms of `X` that reach the upper series through the offsets if at all, and not as
+        regressors."""
+
+    def has_offsets(self, state: Any) -> bool:
+        """Whether its forecasts bring offsets."""
+
+    def driven(self, state: Any) -> float | None:
+        """The share of the series' variance that an upper model cannot explain as well; None if it gives only
+        their shares."""
+
+    def forecast(self, state: Any, data: ItemData) -> ItemForecast:
+        """Forecast the future part of `data`."""

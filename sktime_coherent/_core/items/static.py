@@ -1,14 +1,14 @@
-"""The joint law of the two halves at each node of a branch, in the columns that `split_nodes` takes."""
+"""The paper's item model: the moments and rank correlations of the halves' histories, weighted by recency."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from sktime_coherent._core.items.protocol import ItemData
+from sktime_coherent._core.items.groups import cut_into_parts
+from sktime_coherent._core.items.protocol import ItemData, ItemForecast
 from sktime_coherent._core.series.availability import on_sale
 from sktime_coherent._core.split.copula import theta_from_spearman
-from sktime_coherent._core.split.kernel import MEANS, N_COLUMNS, PULL, THETA, VARIANCES
+from sktime_coherent._core.split.halving import HalvingLaw
 from sktime_coherent._core.split.tree import half_moments, halve, sum_halves
 from sktime_coherent._core.stats.recency import recency
 from sktime_coherent._core.typing import Array
@@ -16,52 +16,63 @@ from sktime_coherent._core.typing import Array
 _HALF_LIVES_KEPT = 8
 
 
-class StaticLaw(NamedTuple):
-    """The paper's shares: the same at every step."""
-
-    order: Array
-    """The branch's series in the order of the tree's leaves."""
-    laws: Array
-
-    def at(self, step: int) -> Array:
-        """(nodes, columns) laws."""
-        return self.laws
-
-
 @dataclass(frozen=True)
 class StaticShares:
-    """The paper's `ItemModel`, which learns nothing in advance."""
+    """An `ItemModel` that learns nothing in advance, and reads no `X`."""
 
     half_life: float
     copula: bool
 
+    def periods_read(self, step_days: float) -> float:
+        """See `ItemModel`."""
+        return np.inf
+
     def fit(self, data: ItemData) -> None:
         """See `ItemModel`."""
+        if data.available is not None or len(data.like):
+            raise ValueError(
+                'Static shares know no availability and no like-items. Leave out shares="static".'
+            )
 
-    def shares(self, state: None, data: ItemData) -> "_Static":
+    def terms_read(self, state: None) -> list[int]:
         """See `ItemModel`."""
-        return _Static(self, data.store.unit)
+        return []
+
+    explained = terms_read
+
+    def has_offsets(self, state: None) -> bool:
+        """See `ItemModel`."""
+        return False
+
+    def driven(self, state: None) -> None:
+        """See `ItemModel`."""
+
+    def forecast(self, state: None, data: ItemData) -> ItemForecast:
+        """See `ItemModel`."""
+        store, branch_of = data.store, data.store.hierarchy.groups[data.level]
+        parts = cut_into_parts(branch_of, np.zeros_like(branch_of), whole=True)
+        arguments = [
+            (self, store.workers.share((series, branch_of[series])), store.rows(series), store.unit)
+            for series in parts
+        ]
+        return ItemForecast(parts, store.workers.keep(store.workers.each(_law, arguments, "Shares")))
 
 
-class _Static(NamedTuple):
-    model: StaticShares
-    unit: float
-
-    def stages(self, steps: Array) -> Array:
-        return np.ones_like(steps)
-
-    def law(self, series: Array, sales: Array) -> StaticLaw:
-        return static_law(np.rint(sales / self.unit), self.model.half_life, self.model.copula)
+def _law(model: StaticShares, labels: tuple[Array, Array], sales: Array, unit: float) -> HalvingLaw:
+    series, starts = labels[0], np.flatnonzero(np.diff(labels[1])) + 1
+    laws = [
+        node_laws(np.rint(part / unit), model.half_life, model.copula) for part in np.split(sales, starts)
+    ]
+    return HalvingLaw(np.split(series, starts), laws, unit)
 
 
-def static_law(sales: Array, half_life: float, copula: bool) -> StaticLaw:
-    """Moments and rank correlations of the halves' histories, weighted by recency.
+def node_laws(sales: Array, half_life: float, copula: bool) -> Array:
+    """The law of each node of one branch, as `split_nodes` takes it.
 
     Before its first sale, and where it is unknown, a series stands at its own mean. The variance that this
     takes out of the halves is added back.
     """
-    past = sales.shape[1]
-    window = int(np.clip(_HALF_LIVES_KEPT * half_life, 1, past))
+    window = int(np.clip(_HALF_LIVES_KEPT * half_life, 1, sales.shape[1]))
     history = sales[:, -window:].astype(float)
     seen = on_sale(sales)[:, -window:] & ~np.isnan(history)
     weights = recency(window, half_life)
@@ -73,21 +84,8 @@ def static_law(sales: Array, half_life: float, copula: bool) -> StaticLaw:
 
     nodes = halve(len(sales))
     variances, rho = half_moments(nodes, history, weights)
-    laws = independent_halves(
-        sum_halves(nodes, never_all_zero(mean)), variances + sum_halves(nodes, variance * (1 - coverage))
-    )
-    if copula:
-        laws[:, THETA] = theta_from_spearman(rho)
-    return StaticLaw(np.arange(len(sales)), laws)
-
-
-def independent_halves(means: Array, variances: Array) -> Array:
-    """Independent halves."""
-    laws = np.zeros((len(means), N_COLUMNS))
-    laws[:, MEANS], laws[:, VARIANCES], laws[:, THETA], laws[:, PULL] = means, variances, 1.0, 1.0
-    return laws
-
-
-def never_all_zero(mean: Array) -> Array:
-    """A branch with no sales to go by shares alike."""
-    return mean if mean.sum() > 1e-6 else np.ones_like(mean)
+    means = sum_halves(
+        nodes, mean if mean.sum() > 1e-6 else np.ones_like(mean)
+    )  # without sales, all share alike
+    theta = theta_from_spearman(rho) if copula else np.ones(len(nodes))
+    return np.column_stack([means, variances + sum_halves(nodes, variance * (1 - coverage)), theta])

@@ -3,25 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from sktime_coherent._core.hierarchy.formula import Level
 from sktime_coherent._core.hierarchy.structure import Hierarchy
-from sktime_coherent._core.hierarchy.sums import complete_sums, launches, like_for_like, partial_sums
-from sktime_coherent._core.items.data import WINDOW, Covariates, PeerSales
+from sktime_coherent._core.hierarchy.sums import complete_sums, launches, partial_sums
 from sktime_coherent._core.series.units import common_unit, tally
 from sktime_coherent._core.typing import Array
+from sktime_coherent._core.workers import Lazy, Threads, Workers
 
 _CHUNK = 1 << 20
 
 
 class Store(ABC):
-    """The (series, periods) history of the bottom series of `hierarchy`, wherever it lies."""
+    """The (series, periods) history of the bottom series of `hierarchy`, and the `workers` that hold it."""
 
-    def __init__(self, hierarchy: Hierarchy) -> None:
-        self.hierarchy = hierarchy
+    def __init__(self, hierarchy: Hierarchy, workers: Workers) -> None:
+        self.hierarchy, self.workers = hierarchy, workers
         self._sums: dict[Level, Array] = {}
 
     def sums(self, level: Level) -> Array:
@@ -32,7 +33,7 @@ class Store(ABC):
 
     @cached_property
     def unit(self) -> float:
-        """The step in which demand is counted."""
+        """The step that all sales are multiples of."""
         return common_unit(self.map(tally))
 
     @cached_property
@@ -40,23 +41,13 @@ class Store(ABC):
         """The age and the rate of series that are new."""
         return self.map(launches)
 
-    def peers(self, level: Level, covariates: Covariates) -> PeerSales:
-        """What the series are compared with, if the nodes of `level` are the branches."""
-        hierarchy, branches = self.hierarchy, self.hierarchy.summing_matrix([level])
-        totals = like_for_like(self.sums(level), branches, self.launches)[:, -WINDOW:]
-        peer_sales = peer_totals = None
-        like = hierarchy.like_level(level)
-        if like != hierarchy.bottom:
-            peer_sales = self.sums(like)[:, -WINDOW:]
-            peer_totals = hierarchy.summing_matrix([like]) @ branches.T.astype(float) @ totals
-        peer_of = hierarchy.group_by(like)
-        return PeerSales(
-            self.unit, hierarchy.groups[level], totals, peer_of, peer_sales, peer_totals, covariates
-        )
+    @abstractmethod
+    def rows(self, series: Array) -> Any:
+        """A handle to the history of some series."""
 
     @abstractmethod
     def take(self, series: Array) -> Array:
-        """The history of some series, which ascend."""
+        """The history of some series."""
 
     @abstractmethod
     def _partial_sums(self, summing: sparse.csr_array) -> Array:
@@ -64,15 +55,18 @@ class Store(ABC):
 
     @abstractmethod
     def map(self, work: Callable[[Array], Array]) -> Array:
-        """`work` of the history, or of consecutive parts of it with the results joined."""
+        """`work` on consecutive parts of the history, with the results joined."""
 
 
 class ArrayStore(Store):
     """A history in memory."""
 
-    def __init__(self, hierarchy: Hierarchy, values: Array) -> None:
-        super().__init__(hierarchy)
+    def __init__(self, hierarchy: Hierarchy, values: Array, threads: int = 1) -> None:
+        super().__init__(hierarchy, Threads(threads))
         self._values = values
+
+    def rows(self, series: Array) -> Lazy:
+        return Lazy(self.take, series)
 
     def take(self, series: Array) -> Array:
         return np.take(self._values, series, axis=0)

@@ -14,3 +14,11 @@ def harmonics(phase: Array, count: int) -> Array:
 def season_terms(phase: Array, period: int, most_harmonics: int) -> Array:
     """The harmonics that whole phases of a season of `period` can tell apart: at most period - 1 columns."""
     return harmonics(phase / period, min(period // 2, most_harmonics))[:, : period - 1]
+
+
+def shifted(values: Array, lag: int) -> Array:
+    """(..., periods) values `lag` periods later, with 0 where they come from outside."""
+    moved, length = np.zeros_like(values), values.shape[-1]
+    if abs(lag) < length:
+        moved[..., max(lag, 0) : length + min(lag, 0)] = values[..., max(-lag, 0) : length - max(lag, 0)]
+    return moved

@@ -15,6 +15,8 @@ _MAX_STEPS = 2000
 _TOLERANCE = 5e-7
 """Sales may have been stored as float32."""
 _STEPS_PER_SMALL_SALE = 1000
+_ENOUGH_IN_A_PANEL = 16
+"""Sales. Among thousands of series, a few of fewer would all be even by chance."""
 
 kernel = compiled(fastmath={"contract", "arcp", "nsz"})
 
@@ -43,6 +45,20 @@ def read_units(tallies: Array) -> Array:
     digits = 10.0 ** (5 - np.floor(np.log10(np.where(step > 0, step, 1))))
     short = np.rint(step * digits) / digits
     return np.where(np.abs(short - step) < 0.3 * _TOLERANCE * step, short, step)
+
+
+def series_units(tallies: Array) -> Array:
+    """`read_units` within a panel, whose usual unit goes to the series whose few sales fit it."""
+    units, steps, few = read_units(tallies), tallies[:, _STEP], tallies[:, _N_SALES] < _ENOUGH_IN_A_PANEL
+    if few.all():
+        return np.minimum(units, 1, where=units % 1 == 0, out=units) if len(np.unique(units)) > 1 else units
+    values, counts = np.unique(units[~few], return_counts=True)
+    usual = values[counts.argmax()]
+    units[np.abs(units - usual) <= 2 * _TOLERANCE * usual] = usual
+    multiples = steps / usual if usual else np.zeros(len(steps))
+    return np.where(
+        few & (np.abs(multiples - np.rint(multiples)) <= 2 * _TOLERANCE * multiples), usual, units
+    )
 
 
 def common_unit(tallies: Array) -> float:

@@ -17,21 +17,14 @@ import math
 import numpy as np
 
 from sktime_coherent._core.compiled import compiled
+from sktime_coherent._core.draws.seeds import mix
 from sktime_coherent._core.split.copula import strip_density
 from sktime_coherent._core.split.marginals import EXACT, MAX_CELLS, tabulate
 from sktime_coherent._core.typing import Array
 
 MEANS, VARIANCES = slice(0, 2), slice(2, 4)
-THETA, PULL, LASTING, COMMON, N_COLUMNS = range(4, 9)
-"""The columns of a node's law. After the moments of A and B and Plackett's θ come:
-
-PULL
-    The part of a total's distance from its mean that is the halves' own doing. The rest scales both alike.
-LASTING
-    The probability that a draw takes the random number of its path, which is the same at every step.
-COMMON
-    The probability that this number is shared with the nodes of the same leaves in other branches.
-"""
+THETA, N_COLUMNS = 4, 5
+"""The columns of a node's law: the moments of A and B, and Plackett's θ."""
 
 _REACH = 6.0
 _NEGLIGIBLE = 1e-9
@@ -77,10 +70,8 @@ def split_nodes(
     rows : (nodes, 2) integer array
         A node's first row holds its totals and receives half A. Its second row receives half B.
     laws : (nodes, N_COLUMNS) array
-    node_keys : (nodes, 2) uint32 array
-        Keys of the node itself, and of the nodes with the same leaves in any branch.
-    draw_keys : (2, n) uint32 array
-        Keys of the draw itself, and of its path through time.
+    node_keys : (nodes,) uint32 array
+    draw_keys : (n,) uint32 array
     marginals, joint, cumulative, lines, guide
         From `workspace`.
     """
@@ -105,8 +96,7 @@ def split_nodes(
         mean, spread = mean_a + mean_b, math.sqrt(variance_a) + math.sqrt(variance_b)
         low = float(math.floor(max(mean - _REACH * spread, 0.0)))
         high = float(math.ceil(mean + _REACH * (spread + max(variance_a / mean_a, variance_b / mean_b))))
-        pull = laws[node, PULL]
-        exact = pull == 1.0 and low == 0.0 and largest <= min(EXACT, high)
+        exact = low == 0.0 and largest <= min(EXACT, high)
         if exact:
             first, last = int(smallest), int(largest)
             for j in range(n):
@@ -118,7 +108,7 @@ def split_nodes(
             drift = abs(variance_a / (variance_a + variance_b) - mean_a / mean) + abs(laws[node, THETA] - 1.0)
             gap = max(0.25, min(1.0, 0.05 / (drift + 1e-9))) * spread / mean
             low = max(low, float(math.floor(mean / 16.0))) if mean > 4 * EXACT else low
-            first, last = _share_rows(a, mean, pull, low, high, gap, row_of, knots)
+            first, last = _share_rows(a, low, high, gap, row_of, knots)
 
         count_a = tabulate(mean_a, variance_a, knots[last], marginals[0], marginals[1], marginals[2])
         count_b = tabulate(mean_b, variance_b, knots[last], marginals[3], marginals[4], marginals[5])
@@ -131,7 +121,8 @@ def split_nodes(
                     knots[row], marginals, count_a, count_b, joint, cumulative, lines, used, guide, row
                 )
 
-        _uniforms(node_keys[node], draw_keys, laws[node, LASTING], laws[node, COMMON], uniform)
+        for j in range(n):
+            uniform[j] = mix(np.uint32(node_keys[node] ^ draw_keys[j])) >> 8
         if exact:
             for j in range(n):
                 cell_of[j] = _look_up(row_of[j], uniform[j], guide, cumulative) - offsets[row_of[j]]
@@ -141,12 +132,12 @@ def split_nodes(
             for j in range(n):
                 cell = _look_up(row_of[j], uniform[j], guide, cumulative)
                 shares[j] = lines[cell, 0] + lines[cell, 1] * uniform[j]
-            _apportion(a, b, shares, uniform, mean + (high - mean) / pull, mean_a / mean)
+            _apportion(a, b, shares, uniform, high, mean_a / mean)
 
 
 @kernel
 def _share_rows(
-    totals: Array, mean: float, pull: float, low: float, high: float, gap: float, row_of: Array, knots: Array
+    totals: Array, low: float, high: float, gap: float, row_of: Array, knots: Array
 ) -> tuple[int, int]:
     """Give each total a row, and each row in use its total (-1 if unused). Return the first and last row.
 
@@ -158,10 +149,9 @@ def _share_rows(
     while (stop >> shift) - (start >> shift) > _MAX_ROWS - EXACT - 2:
         shift += 1
     base = np.int32((start >> shift) - EXACT - 1)
-    floor, ceiling = np.float32(max(low, 1.0 if pull < 1.0 else 0.0)), np.float32(high)
-    slope, offset = np.float32(pull), np.float32((1.0 - pull) * mean + 0.5 if pull < 1.0 else 0.0)
+    floor, ceiling = np.float32(low), np.float32(high)
     for j in range(len(totals)):
-        z = np.float32(min(max(offset + slope * np.float32(totals[j]), floor), ceiling))
+        z = np.float32(min(max(np.float32(totals[j]), floor), ceiling))
         row_of[j] = np.int32(z) if z <= EXACT else np.int32((z.view(np.int32) >> shift) - base)
     knots[:] = -1.0
     for j in range(len(totals)):
@@ -246,26 +236,6 @@ def _condition(
         pointer = max(pointer, pointers[g])
         pointers[g] = pointer
     return stop
-
-
-@compiled(inline="always")
-def _hash(x: np.uint32) -> np.uint32:
-    """Chris Wellons' public-domain "lowbias32" mixing constants."""
-    mixed = np.uint32(np.uint32(x ^ np.uint32(x >> 16)) * np.uint32(0x7FEB352D))
-    mixed = np.uint32(np.uint32(mixed ^ np.uint32(mixed >> 15)) * np.uint32(0x846CA68B))
-    return np.uint32(mixed ^ np.uint32(mixed >> 16))
-
-
-@kernel
-def _uniforms(node_keys: Array, draw_keys: Array, lasting: float, common: float, out: Array) -> None:
-    own_key, common_key = node_keys[0], node_keys[1]
-    below_lasting, below_common = np.uint32(256 * lasting + 0.5), np.uint32(256 * common + 0.5)
-    own_draw, path = draw_keys[0], draw_keys[1]
-    for j in range(len(out)):
-        once, kept = _hash(np.uint32(own_key ^ own_draw[j])), _hash(np.uint32(own_key ^ path[j]))
-        shared = _hash(np.uint32(common_key ^ path[j]))
-        kept = shared if np.uint32(kept & 255) < below_common else kept
-        out[j] = np.uint32(kept if np.uint32(once & 255) < below_lasting else once) >> 8
 
 
 @compiled(inline="always")

@@ -1,51 +1,27 @@
-"""From draws of the branches to a summary of the draws of every node, on all cores."""
+"""From draws of the branches to summaries of the draws of every node, as tasks for any workers."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.special import ndtri
 
+from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.hierarchy.formula import Level
 from sktime_coherent._core.hierarchy.structure import Hierarchy
-from sktime_coherent._core.parallel import run_tasks
-from sktime_coherent._core.split.sweep import Branch, BranchLaw, Emit, assign_slots, sweep
+from sktime_coherent._core.split.adjust import Sums, apportion, round_at_random
+from sktime_coherent._core.split.nodes import Cells, Part, add_by_node, cut_hierarchy, summarise_part
+from sktime_coherent._core.split.protocol import Expected, Law, Totals
 from sktime_coherent._core.typing import Array
+from sktime_coherent._core.workers import Workers
 
-_SUM_VALUES = 1 << 26
-"""Partial sums that one task may hold."""
-_BLOCK_DRAWS = 1 << 15
+SUM_VALUES = 1 << 26
+"""Draws of sums that may be held at a time."""
 _TASK_DRAWS = 1 << 22
-
-
-class Task(NamedTuple):
-    """Some branches, to be split at some steps that have the same laws."""
-
-    group: int
-    """The position of `branches` among the groups."""
-    branches: list[Branch]
-    positions: Array
-    stage: int
-    unfinished: Array
-    """The nodes that other groups add to as well."""
-
-    def run(self, laws: Sequence[BranchLaw], draw_keys: Array, emit: Emit) -> Array:
-        """Emit the nodes that lie within the branches, and return what these add to the unfinished ones."""
-        shape = len(self.unfinished), len(self.positions), draw_keys.shape[-1]
-        sums = np.zeros(shape, self.branches[0].totals.dtype)
-
-        def keep_unfinished(nodes: Array, positions: Array, draws: Array) -> None:
-            kept = np.isin(nodes, self.unfinished)
-            if kept.any():
-                sums[np.searchsorted(self.unfinished, nodes[kept])] = draws[kept]
-            emit(nodes[~kept], positions, draws[~kept])
-
-        sweep(
-            self.branches, laws, self.positions, self.stage, draw_keys, keep_unfinished if len(sums) else emit
-        )
-        return sums
+"""Fewer are not worth a thread."""
+_EXACT_IN_FLOAT32 = 1 << 21
 
 
 class Split:
@@ -57,12 +33,12 @@ class Split:
     level : Level
         The level of the branches.
     wanted : array
-        The nodes to return, in order.
-    totals : (branches, steps, samples) integer array
-    steps : array
-    stages : array
-        For each step, the step by whose laws it is split.
-    seed : int
+        The nodes to return.
+    parts : list of arrays
+        The bottom series of each law.
+    laws : list
+        Handles to them.
+    workers : Workers
     """
 
     def __init__(
@@ -70,138 +46,176 @@ class Split:
         hierarchy: Hierarchy,
         level: Level,
         wanted: Array,
-        totals: Array,
-        steps: Array,
-        stages: Array,
-        seed: int,
+        parts: Sequence[Array],
+        laws: Sequence[Any],
+        workers: Workers,
     ) -> None:
-        self.totals, self.steps, self.stages = totals, steps, stages
-        self.hierarchy, self.level, self.seed = hierarchy, level, seed
-        self.row_of = np.full(hierarchy.n_nodes, -1)
-        self.row_of[wanted] = np.arange(len(wanted))
-        self.n_rows = len(wanted)
-        needed = [
-            other
-            for other, nodes in hierarchy.nodes.items()
-            if other != hierarchy.bottom and (self.row_of[nodes.start : nodes.stop] >= 0).any()
+        self.hierarchy, self.level, self.laws, self.workers = hierarchy, level, laws, workers
+        is_wanted = np.zeros(hierarchy.n_nodes, bool)
+        is_wanted[wanted] = True
+        needed = [other for other in hierarchy.levels[:-1] if is_wanted[hierarchy.nodes[other]].any()]
+        self._above = [other for other in needed if other != level and hierarchy.refines(level, other)]
+        summed = [other for other in needed if other not in self._above and other != level]
+        summed += [level] * bool(self._above or level in needed)
+        parents = [
+            (hierarchy.groups[other] + hierarchy.nodes[other].start).astype(np.int32) for other in summed
         ]
-        self.above = [other for other in needed if hierarchy.refines(level, other)]
-        across = [hierarchy.groups[o] + hierarchy.nodes[o].start for o in needed if o not in self.above]
-        branch_of = hierarchy.groups[level]
-        self.parents = np.array(across, np.int64).reshape(len(across), len(branch_of)).T
-        self.members = np.split(np.argsort(branch_of, kind="stable"), np.cumsum(np.bincount(branch_of))[:-1])
-        self.like = hierarchy.group_by(hierarchy.like_level(level))
+        self.parts = cut_hierarchy(
+            parts,
+            np.array(parents, np.int32).reshape(len(summed), len(hierarchy.codes)).T,
+            hierarchy.nodes[hierarchy.bottom].start,
+            hierarchy.nodes[level],
+        )
+        self.branches = [np.unique(hierarchy.groups[level][series]) for series in parts]
 
-    def tasks(self, workers: int = 1, most_series: float = np.inf) -> tuple[list[list[int]], list[Task]]:
-        """Groups of branches, and the tasks that split them. Several groups share a node only if that
-        keeps them to about `most_series`.
+    def expected(self, steps: Array) -> Expected:
+        """What the series of each branch expect."""
+        found = self.workers.fetch(
+            self.workers.each(_expected, [(law, steps) for law in self.laws], "Expecting")
+        )
+        n_branches = len(self.hierarchy.nodes[self.level])
+        sums, unit = np.zeros((3, n_branches, len(steps))), np.full(n_branches, np.inf)
+        for branches, part in zip(self.branches, found, strict=True):
+            sums[:, branches] += part[:3]
+            unit[branches] = np.minimum(unit[branches], part.unit)
+        return Expected(
+            sums[0], sums[1], sums[2], np.where(np.isinf(unit), 1, unit), all(part.whole for part in found)
+        )
+
+    def run(
+        self, totals: Totals, unit: Array | None, summary: Summary, over: PathMap | None = None
+    ) -> Iterator[tuple[Array, Any]]:
+        """Positions among the steps, or the cells of `over`, each with a handle to some nodes' `Cells` there.
+
+        With the `unit` of each branch, the draws add up to those of `totals`. Without, they only go with
+        them.
         """
-        branches, groups = self._branches(), self._groups(self.totals[0].size, most_series)
-        chosen = [[branches[number] for number in group] for group in groups]
-        plans = [assign_slots(group) for group in chosen]
-        n_groups = np.bincount(np.concatenate([plan[0] for plan in plans]), minlength=1)
-        unfinished = [plan[0][n_groups[plan[0]] > 1] for plan in plans]
-        held = max(plan[3] + len(nodes) for plan, nodes in zip(plans, unfinished, strict=True))
-        tasks = []
-        for number, group in enumerate(chosen):
-            leaves = sum(len(branch.leaves) for branch in group)
-            pieces = min(
-                leaves * self.totals[0].size // _TASK_DRAWS, -(-2 * (workers - 1) * leaves // len(self.like))
-            )
-            for positions in _blocks(self.stages, self.totals.shape[-1], held, pieces):
-                tasks.append(Task(number, group, positions, self.stages[positions[0]], unfinished[number]))
-        return groups, tasks
+        workers, n_samples, n = self.workers, totals.draws.shape[-1], len(self.parts)
+        parts = [workers.share(part) for part in self.parts]
+        summary, over, above = (workers.share(value) for value in (summary, over, self._summing()))
+        for blocks in self._rounds(len(totals.steps), n_samples, over is not None):
+            own = [
+                [workers.share(totals.take(branches, block)) for branches in self.branches]
+                for block in blocks
+            ]
+            jobs = [(law, piece) for pieces in own for law, piece in zip(self.laws, pieces, strict=True)]
+            sums = shares = [None] * len(jobs)
+            if unit is not None:
+                sums = workers.each(_sums, jobs, "Drawing")
+                arguments = [
+                    (
+                        workers.share((totals.draws[:, block], self.branches, unit, totals.chance[block])),
+                        *sums[k * n : (k + 1) * n],
+                    )
+                    for k, block in enumerate(blocks)
+                ]
+                shares = [
+                    share for block in workers.each(_apportion, arguments, "Sharing", n) for share in block
+                ]
+            arguments = [
+                (*job, sums[k], shares[k], parts[k % n], summary, over) for k, job in enumerate(jobs)
+            ]
+            results = workers.each(_summarise, arguments, "Splitting", 2)
+            yield from ((blocks[k // n], cells) for k, (cells, _) in enumerate(results))
+            if any(not part.within.all() for part in self.parts):
+                arguments = [
+                    (above, summary, *(rest for _, rest in results[k * n : (k + 1) * n]))
+                    for k in range(len(blocks))
+                ]
+                yield from zip(blocks, workers.each(_finish, arguments, "Summing"), strict=True)
 
-    def summarise(self, laws: Sequence[BranchLaw], summary: Summary, workers: int) -> Array:
-        """(wanted nodes, steps, summary.width), on threads."""
-        result = np.empty((self.n_rows, len(self.steps), summary.width))
-
-        def emit(nodes: Array, positions: Array, draws: Array) -> None:
-            rows = self.row_of[nodes]
-            if rows.min() < 0:
-                rows, draws = rows[rows >= 0], draws[rows >= 0]
-            result[rows[:, None], positions] = summary.reduce(draws)
-
-        for nodes, draws in self.sum_above():
-            emit(nodes, np.arange(len(self.steps)), draws)
-        (groups, tasks), keys = self.tasks(workers), self.draw_keys()
-        tasks.sort(
-            key=lambda task: -sum(len(branch.leaves) for branch in task.branches) * len(task.positions)
+    def _summing(self) -> tuple[Array, Array, sparse.csr_array | None]:
+        """The nodes of the branches, those above them, and the matrix from the one to the other."""
+        nodes, above = self.hierarchy.nodes, self._above
+        matrix = self.hierarchy.summing_matrix(above, of=self.level) if above else None
+        return (
+            np.array(nodes[self.level]),
+            np.array([node for level in above for node in nodes[level]], np.int64),
+            matrix,
         )
-        run_tasks(
-            lambda task: task.run([laws[n] for n in groups[task.group]], keys, emit),
-            tasks,
-            workers,
-            "Splitting",
-        )
-        return result
 
-    def sum_above(self) -> list[tuple[Array, Array]]:
-        """The nodes and draws of each wanted level that is a sum of whole branches."""
-        totals, flat = self.totals, self.totals.reshape(len(self.totals), -1)
+    def _rounds(self, n_steps: int, n_samples: int, whole_paths: bool) -> list[list[Array]]:
+        """Blocks of steps. Those of one round fit in memory together, and keep all workers busy."""
+        if whole_paths:
+            return [[np.arange(n_steps)]]
+        held = max(part.most_held() for part in self.parts) * self.workers.count
+        held += sum(
+            4 * len(branches) + 2 * int((~part.within).sum())
+            for branches, part in zip(self.branches, self.parts, strict=True)
+        )
+        rounds = np.array_split(
+            np.arange(n_steps), min(-(-held * n_steps * n_samples // SUM_VALUES), n_steps)
+        )
+        count = (
+            self.workers.count // np.gcd(self.workers.count, len(self.parts))
+            if len(self.parts) < 4 * self.workers.count
+            else 1
+        )
         return [
-            (
-                np.array(self.hierarchy.nodes[level]),
-                (self.hierarchy.summing_matrix([level], of=self.level) @ flat).reshape(-1, *totals.shape[1:]),
+            np.array_split(
+                steps,
+                max(
+                    min(count, len(steps), len(self.hierarchy.codes) * len(steps) * n_samples // _TASK_DRAWS),
+                    1,
+                ),
             )
-            for level in self.above
+            for steps in rounds
         ]
 
-    def _branches(self) -> list[Branch]:
-        """All that `sweep` needs of each branch but its law."""
-        rng = np.random.default_rng([self.seed, 1])
-        own, common = rng.integers(2**32, size=(2, len(self.like)), dtype="u4")
-        keys, first = (
-            np.column_stack([own, common[self.like]]),
-            self.hierarchy.nodes[self.hierarchy.bottom].start,
-        )
-        return [
-            Branch(members + first, self.parents[members], keys[members], draws)
-            for members, draws in zip(self.members, self.totals, strict=True)
-        ]
 
-    def draw_keys(self) -> Array:
-        """(2, steps, samples) random keys of each draw, and of its path."""
-        steps, n_samples = self.steps, self.totals.shape[-1]
-        keys = np.random.default_rng([self.seed, 2]).integers(
-            2**32, size=(steps[-1] + 1, n_samples), dtype="u4"
-        )
-        return np.stack([keys[steps], keys[np.zeros_like(steps)]])
-
-    def _groups(self, draws_per_series: int, most_series: float = np.inf) -> list[list[int]]:
-        """Branches to sweep together: those with a common parent, and enough to be worth a task.
-
-        A parent is left to several groups only to keep them to about `most_series`.
-        """
-        n_branches = len(self.members)
-        branch = np.repeat(self.hierarchy.groups[self.level], self.parents.shape[1])
-        size = n_branches + self.hierarchy.n_nodes
-        links = sparse.coo_array(
-            (np.ones(len(branch)), (branch, n_branches + self.parents.ravel())), (size, size)
-        )
-        component = connected_components(links, directed=False)[1][:n_branches]
-        groups: list[list[int]] = []
-        series, previous = np.inf, -1
-        for number in np.argsort(component, kind="stable"):
-            if series >= most_series or (
-                series * draws_per_series >= _TASK_DRAWS and component[number] != previous
-            ):
-                groups.append([])
-                series = 0
-            groups[-1].append(int(number))
-            series, previous = series + len(self.members[number]), component[number]
-        return groups
+def as_totals(draws: Array, expected: Expected, steps: Array, seed: int) -> Totals:
+    """(branches, steps, samples) `draws` as the laws take them, clipped at zero and rounded to their
+    units."""
+    n_samples, rng = draws.shape[-1], np.random.default_rng([seed, 4])
+    shuffled, chance = (
+        rng.permutation(n_samples),
+        rng.uniform(0.002, 0.998, (steps[-1], n_samples))[steps - 1],
+    )
+    draws = round_at_random(np.maximum(draws, 0), expected.unit[:, None, None], chance)
+    mean = draws.mean(axis=2)
+    scale = np.divide(
+        mean, expected.mean, out=np.where(mean > 0, np.inf, 0), where=expected.mean > 1e-9 * mean
+    )
+    pull = np.abs(expected.common_sd) / np.sqrt(expected.variance + 1e-300)
+    # Tied draws get scores in a random order, so that each series keeps its own spread.
+    scores = np.empty(draws.shape, np.float32)
+    ascending = ndtri((np.arange(n_samples) + 0.5) / n_samples).astype(np.float32)
+    np.put_along_axis(
+        scores, (draws + shuffled * 1e-12 * (mean[..., None] + 1e-200)).argsort(), ascending, axis=2
+    )
+    narrow = expected.whole and 2 * draws.sum(axis=0).max() < _EXACT_IN_FLOAT32
+    return Totals(steps, draws.astype(np.float32 if narrow else float), scale, pull, scores, chance, seed)
 
 
-def as_counts(draws: Array, unit: float) -> Array:
-    """`draws` as non-negative multiples of `unit`, in the narrowest integers that hold their sum."""
-    totals = np.rint(np.maximum(draws, 0) / unit)
-    return totals.astype(np.int32 if totals.sum(axis=0).max() < 2**31 else np.int64)
+def _expected(law: Law, steps: Array) -> Expected:
+    return law.expected(steps)
 
 
-def _blocks(stages: Array, n_samples: int, n_slots: int, pieces: int = 1) -> list[Array]:
-    """Cut the steps of each stage into blocks that fit in memory, about `pieces` or more in all."""
-    longest = min(_BLOCK_DRAWS, _SUM_VALUES // max(n_slots, 1)) // n_samples
-    longest = max(1, min(longest, -(-len(stages) // max(pieces, 1))))
-    by_stage = [np.flatnonzero(stages == stage) for stage in np.unique(stages)]
-    return [block for steps in by_stage for block in np.array_split(steps, -(-len(steps) // longest))]
+def _sums(law: Law, totals: Totals) -> Sums:
+    return law.sums(totals)
+
+
+def _apportion(given: tuple[Array, list[Array], Array, Array], *sums: Sums) -> list[Array]:
+    draws, branches, unit, chance = given
+    return apportion(draws, list(zip(branches, sums, strict=True)), unit[:, None, None], chance)
+
+
+def _summarise(
+    law: Law,
+    totals: Totals,
+    sums: Sums | None,
+    shares: Array | None,
+    part: Part,
+    summary: Summary,
+    over: PathMap | None,
+) -> tuple[Cells, Cells]:
+    return summarise_part(part, law.draws(totals, sums, shares), summary, over)
+
+
+def _finish(above: tuple[Array, Array, sparse.csr_array | None], summary: Summary, *parts: Cells) -> Cells:
+    """Summaries of the nodes that several parts add to, and of those above the branches."""
+    (branches, higher, matrix), (nodes, draws) = above, add_by_node(*parts)
+    if matrix is not None:
+        sums = matrix @ draws[np.searchsorted(nodes, branches)].reshape(len(branches), -1)
+        nodes, draws = np.append(nodes, higher), np.concatenate([draws, sums.reshape(-1, *draws.shape[1:])])
+    return Cells(nodes, summary.reduce(draws))

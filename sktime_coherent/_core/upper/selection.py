@@ -20,7 +20,8 @@ MAX_UPPER = 5000
 _MAX_NOISE = 0.5
 """Beyond this, zero lies within two deviations of the forecast, and a Gaussian no longer fits."""
 _VOLUME_NEEDED, _SERIES_NEEDED = 0.9, 0.5
-_RECENT = 112
+_RECENT = 364
+"""So many periods that a holiday season does not change the choice."""
 
 
 class Candidate(NamedTuple):
@@ -37,12 +38,17 @@ class Candidate(NamedTuple):
 
 
 def choose_levels(
-    hierarchy: Hierarchy, history_of: Callable[[Level], Array], period: int, longer: Sequence[Level]
+    hierarchy: Hierarchy,
+    history_of: Callable[[Level], Array],
+    period: int,
+    longer: Sequence[Level],
+    driven: bool = False,
 ) -> tuple[list[Level], list[Candidate]]:
     """The upper levels, the lowest last; and what was found of each level of the hierarchy.
 
     If some levels are given with a much `longer` history, none is taken that lacks it: such series would
-    not know of the seasons and events that they have not seen, and would outvote those that do.
+    not know of the seasons and events that they have not seen, and would outvote those that do. Items that
+    are `driven` by their covariates are split from the total.
     """
     chosen: list[Level] = []
     found = {}
@@ -59,6 +65,8 @@ def choose_levels(
                 verdict = "chosen: above the lowest" if level in chosen else "cuts across the lowest"
             elif longer and not any(hierarchy.refines(source, level) for source in longer):
                 verdict = "too short: given totals reach much further back"
+            elif driven and series > 1:
+                verdict = "left to the items: covariates drive their sales"
             elif series == 1 or (predictable >= _VOLUME_NEEDED and quiet.mean() >= _SERIES_NEEDED):
                 chosen, verdict = [*above, level], "chosen: the finest that is predictable and affordable"
             else:

@@ -41,8 +41,8 @@ def brute_force(law, z):
 def split(law, totals, seed=0):
     rng = np.random.default_rng(seed)
     draws = np.stack([totals, totals]).astype(np.int64)
-    keys = [rng.integers(2**32, size=shape, dtype="u4") for shape in ((1, 2), (2, len(totals)))]
-    split_nodes(draws, np.array([[0, 1]]), np.array([[*law, 1, 0, 0]], float), *keys, *workspace())
+    keys = [rng.integers(2**32, size=shape, dtype="u4") for shape in (1, len(totals))]
+    split_nodes(draws, np.array([[0, 1]]), np.array([law], float), *keys, *workspace())
     assert draws.min() >= 0
     assert (draws.sum(axis=0) == totals).all()
     return draws[0]

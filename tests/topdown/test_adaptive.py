@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from sktime_coherent import CopulaTopDownReconciler, E2ETDForecaster
-from sktime_coherent._core.items import features as sf
 
 
 def frame(values, times=None, name="sales"):
@@ -18,24 +17,6 @@ def frame(values, times=None, name="sales"):
 
 def model(**params):
     return E2ETDForecaster("ets", hierarchy="store * item", upper="store", **params)
-
-
-def test_rates_are_the_literal_weighted_ratios():
-    rng = np.random.default_rng(0)
-    sales, exposure = rng.poisson(3, (1, 60)) + 1.0, rng.uniform(0.5, 2, (1, 60))
-    sales[0, :5], sales[0, 20] = 0, np.nan
-    features = sf.rate_features(sales, exposure, np.array([50]))[0, 0]
-    used = np.delete(np.arange(5, 50), 15)
-    weights = 0.5 ** (np.arange(len(used))[::-1] / sf.HALF_LIVES[:, None])
-    np.testing.assert_allclose(
-        features[: sf.N_RATES], weights @ sales[0, used] / (weights @ exposure[0, used])
-    )
-
-
-def test_an_outage_does_not_lower_the_rate_in_stock():
-    sales = np.r_[np.full(30, 6.0), np.zeros(10), np.full(30, 6.0), np.zeros(5)][None]
-    features = sf.rate_features(sales, np.ones_like(sales), np.array([75]))[0, 0]
-    assert (features[sf.IN_STOCK], features[sf.GAP]) == (pytest.approx(6), 5)
 
 
 def test_an_item_that_is_out_of_stock_comes_back():

@@ -1,0 +1,57 @@
+"""Columns of `X` that say when a series can sell."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sktime_coherent._core.typing import Array
+
+_BEYOND_CHANCE = 12.0
+"""So many periods with sales must have been due under a value, and none seen."""
+_STRAY = 0.003
+"""The share of those that may be seen all the same, such as sales that were booked a day late."""
+
+Switch = tuple[int, int]
+"""A term, and its value under which nothing sells."""
+
+
+def evidence(sales: Array, covariates: Sequence[Array], terms: Sequence[int]) -> Array:
+    """(terms, 2, 3): for the values 0 and 1, the periods with a sale, those that were due, and values that
+    are neither. These add up over series.
+    """
+    sold, known, found = sales > 0, sales >= 0, np.zeros((len(terms), 2, 3))
+    for row, term in zip(found, terms, strict=True):
+        values = covariates[term][:, : sales.shape[1]]
+        row[:, 2] = np.count_nonzero(values * (1 - values) != 0) - np.count_nonzero(np.isnan(values))
+        if row[0, 2] == 0:
+            n_sold, n_known = (
+                np.array([np.count_nonzero(part & (values == v), axis=1) for v in (0, 1)])
+                for part in (sold, known)
+            )
+            row[:, 0], row[:, 1] = (
+                n_sold.sum(axis=1),
+                (n_known * (n_sold / np.maximum(n_known, 1))[::-1]).sum(axis=1),
+            )
+    return found
+
+
+def switches(found: Array, terms: Sequence[int], certain: bool = True) -> list[Switch]:
+    """Those that the `evidence` shows beyond chance or, unless `certain`, does not rule out."""
+    sold, due, other = found.transpose(2, 0, 1)
+    off = (other == 0) & (sold <= _STRAY * due + (not certain)) & (due >= _BEYOND_CHANCE * certain)
+    return [(terms[row], int(value)) for row, value in np.argwhere(off)]
+
+
+def availability(covariates: Sequence[Array], found: Sequence[Switch], n_series: int) -> Array | None:
+    """(series, periods): where all switches are on.
+
+    An unknown value is on, once a series has had a known one.
+    """
+    available = None
+    for term, off in found:
+        values = covariates[term]
+        on = values != off
+        if (unknown := np.isnan(values)).any():
+            on &= ~np.logical_and.accumulate(unknown, axis=1) | unknown.all(axis=1, keepdims=True)
+        available = on if available is None else available & on
+    return None if available is None else np.broadcast_to(available, (n_series, available.shape[1]))

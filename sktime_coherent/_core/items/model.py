@@ -1,0 +1,225 @@
+"""The default item model: pooled effects, a level and a spread from a backtest, and dependence from the
+errors.
+
+`fit` learns what is common to all series from a sample. A forecast then fits each batch of series to its own
+history, so an update needs no more than the new sales.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from sktime_coherent._core.items import availability
+from sktime_coherent._core.items.availability import Switch
+from sktime_coherent._core.items.batch import Batch
+from sktime_coherent._core.items.blend import Blend, backtest_origins, learn_blend
+from sktime_coherent._core.items.data import YEAR, Groups, Items, Timeline
+from sktime_coherent._core.items.effects import EffectModel
+from sktime_coherent._core.items.groups import choose_sample, cut_into_parts, pooling_groups, runs
+from sktime_coherent._core.items.protocol import ItemData, ItemForecast
+from sktime_coherent._core.items.settings import ItemSettings
+from sktime_coherent._core.items.terms import Term
+from sktime_coherent._core.series.availability import since_first_sale
+from sktime_coherent._core.split.joint import JointLaw
+from sktime_coherent._core.stats.recency import recency
+from sktime_coherent._core.typing import Array
+from sktime_coherent._core.workers import Lazy
+
+_LIKE_HALF_LIFE = 28
+_MOVES_THE_TOTAL = 0.05
+_SEASONS = "season", "weekday", "week"
+
+
+class ItemState(NamedTuple):
+    """What is common to all series."""
+
+    settings: ItemSettings
+    switches: list[Switch]
+    effects: EffectModel
+    own: list[int]
+    """The terms of `X` that differ between series."""
+    offset_terms: list[Term]
+    """What the upper model cannot know: those terms' effects, and seasons that go by the clock."""
+    goes_by_clock: bool
+    has_offsets: bool
+    blend: Blend
+
+
+class Labels(NamedTuple):
+    """What some series have besides their sales and covariates."""
+
+    series: Array
+    groups: Groups
+    branch: Array
+    across_label: Array
+    like_level: Array
+
+    def items(
+        self, sales: Array, covariates: list[Array], switches: list[Switch], timeline: Timeline
+    ) -> Items:
+        """Those series, with their whole history of `sales`."""
+        available = availability.availability(covariates, switches, len(sales))
+        return Items(sales[:, -timeline.past :], available, covariates, *self[1:])
+
+
+@dataclass(frozen=True)
+class PooledItems:
+    """An `ItemModel`. Without `dependent`, series are drawn independently before they meet their total."""
+
+    settings: ItemSettings = field(default_factory=ItemSettings)
+    dependent: bool = True
+
+    def periods_read(self, step_days: float) -> float:
+        """See `ItemModel`."""
+        settings = self.settings
+        return float(
+            np.clip(settings.years * YEAR / step_days, settings.fewest_periods, settings.most_periods)
+        )
+
+    def fit(self, data: ItemData) -> ItemState:
+        """See `ItemModel`."""
+        settings, timeline, groups = self.settings, data.timeline, pooling_groups(data.store.hierarchy)
+        sample = choose_sample(groups, settings.sample)
+        sales, covariates = data.store.take(sample), data.covariates(sample)
+        switches = _switches(data, groups, sales, covariates)
+        covariates_left = [
+            np.zeros_like(values[:1]) if term in dict(switches) else values
+            for term, values in enumerate(covariates)
+        ]
+        items = _labels(data, groups, sample, np.full(len(groups.peers), np.nan)).items(
+            sales, covariates, switches, timeline
+        )
+        batch = Batch(items._replace(covariates=covariates_left), timeline, settings)
+        effects, origins = batch.effects.learnt, backtest_origins(len(sample), timeline.past, settings)
+        own = [term for term, values in enumerate(covariates) if len(values) > 1]
+        offset_terms = [
+            term
+            for term in effects.together.terms + effects.apart.terms
+            if term.covariate in own
+            or term.kind == "closure"
+            or (timeline.goes_by_clock and term.kind in _SEASONS)
+        ]
+        expected = batch.scaled.mean * batch.factor
+        moved = (expected * np.expm1(-batch.effects.own_year())).sum(axis=0) / (expected.sum(axis=0) + 1e-300)
+        has_offsets = bool(
+            switches
+            or len(data.like)
+            or offset_terms
+            or timeline.goes_by_clock
+            or np.ptp(moved) > _MOVES_THE_TOTAL
+        )
+        exposure = batch.exposure(slice(timeline.past))
+        exposure = exposure._replace(factor=exposure.factor * batch.scaled.known)
+        blend = learn_blend(
+            batch.rates(origins), origins, batch.scaled.sales, exposure, items.groups, settings
+        )
+        return ItemState(
+            settings, switches, effects, own, offset_terms, timeline.goes_by_clock, has_offsets, blend
+        )
+
+    def terms_read(self, state: ItemState) -> list[int]:
+        """See `ItemModel`."""
+        terms = state.effects.together.terms + state.effects.apart.terms
+        return sorted({*dict(state.switches), *(term.covariate for term in terms)} - {-1})
+
+    def explained(self, state: ItemState) -> list[int]:
+        """See `ItemModel`."""
+        return sorted({*dict(state.switches), *state.own})
+
+    def has_offsets(self, state: ItemState) -> bool:
+        """See `ItemModel`."""
+        return state.has_offsets
+
+    def driven(self, state: ItemState) -> float:
+        """See `ItemModel`."""
+        return 1.0 if state.goes_by_clock else state.effects.driven
+
+    def forecast(self, state: ItemState, data: ItemData) -> ItemForecast:
+        """See `ItemModel`."""
+        store, workers, groups = data.store, data.store.workers, pooling_groups(data.store.hierarchy)
+        parts, shared = (
+            cut_into_parts(groups.peers, groups.above),
+            workers.share((self, state, data.timeline)),
+        )
+        like_level = _like_levels(data)
+        arguments = [
+            (
+                shared,
+                workers.share(_labels(data, groups, series, like_level)),
+                store.rows(series),
+                workers.share(Lazy(data.covariates, series)),
+            )
+            for series in parts
+        ]
+        results = workers.each(_forecast_part, arguments, "Fitting items", 2)
+        kept = workers.keep([handle for pair in results for handle in pair])
+        branch_of = store.hierarchy.groups[data.level]
+        volumes, offsets = (
+            np.zeros(len(branch_of)),
+            np.zeros((2, branch_of.max() + 1, len(data.timeline.phase))),
+        )
+        for series, (volumes[series], sums) in zip(parts, workers.fetch(kept[1::2]), strict=True):
+            offsets[:, np.unique(branch_of[series])] += sums
+        return ItemForecast(parts, kept[::2], volumes, offsets if self.has_offsets(state) else None)
+
+    def batches(self, state: ItemState, items: Items, timeline: Timeline) -> Iterator[tuple[slice, Batch]]:
+        """The rows of each batch of a part, with its fit."""
+        for rows in runs(items.groups.peers, max(round(len(items.sales) / state.settings.batch), 1)):
+            yield rows, Batch(items.take(rows), timeline, state.settings, state.effects)
+
+
+def _labels(data: ItemData, groups: Groups, series: Array, like_level: Array) -> Labels:
+    branch = np.unique(data.store.hierarchy.groups[data.level][series], return_inverse=True)[1]
+    return Labels(series, groups.take(series), branch, groups.across[series], like_level[series])
+
+
+def _like_levels(data: ItemData) -> Array:
+    """For each series, the recent mean sales of its like-item; NaN for none."""
+    levels = np.full(len(data.store.hierarchy.codes), np.nan)
+    if len(data.like):
+        known, place = np.unique(data.like[:, 1], return_inverse=True)
+        sales = since_first_sale(data.store.take(known))
+        weights = recency(sales.shape[1], _LIKE_HALF_LIFE)
+        levels[data.like[:, 0]] = (np.nan_to_num(sales) @ weights / (~np.isnan(sales) @ weights + 1e-300))[
+            place
+        ]
+    return levels
+
+
+def _switches(data: ItemData, groups: Groups, sales: Array, covariates: list[Array]) -> list[Switch]:
+    """The columns of availability. Only what the sample does not rule out is tested on all series."""
+    if data.available is not None:
+        return [(term, 0) for term in data.available]
+    store, past, terms = data.store, data.timeline.past, list(range(len(covariates)))
+    found = _evidence(sales, covariates, terms, past)
+    if len(sales) < len(groups.peers) and (
+        terms := sorted(dict(availability.switches(found, terms, certain=False)))
+    ):
+        arguments = [
+            (store.rows(series), store.workers.share(Lazy(data.covariates, series)), terms, past)
+            for series in cut_into_parts(groups.peers, groups.above)
+        ]
+        found = np.sum(store.workers.fetch(store.workers.each(_evidence, arguments, "Reading X")), axis=0)
+    return availability.switches(found, terms) if terms else []
+
+
+def _evidence(sales: Array, covariates: list[Array], terms: list[int], past: int) -> Array:
+    return availability.evidence(sales[:, -past:], covariates, terms)
+
+
+def _forecast_part(
+    shared: tuple[PooledItems, ItemState, Timeline], labels: Labels, sales: Array, covariates: list[Array]
+) -> tuple[JointLaw, tuple[Array, Array]]:
+    """The law of a part, its series' usual sales, and its sums for the offsets."""
+    model, state, timeline = shared
+    items = labels.items(sales, covariates, state.switches, timeline)
+    laws, volumes, offsets = [], [], np.zeros((2, labels.branch.max() + 1, len(timeline.phase)))
+    for rows, batch in model.batches(state, items, timeline):
+        law, volume = batch.law(state.blend, labels.series[rows], model.dependent)
+        laws.append(law)
+        volumes.append(volume)
+        if model.has_offsets(state):
+            offsets += batch.offsets(volume, state.offset_terms, state.goes_by_clock, offsets.shape[1])
+    return JointLaw.joined(laws), (np.concatenate(volumes), offsets)

@@ -1,0 +1,132 @@
+"""Move draws so that groups of them add up to given totals, keeping each series' unit.
+
+A draw x has a weight w from 0 to 1, which is low for a steady series, and a seed a. With one number t for
+each group and sample, it becomes
+
+- x + t (w x / 2 + a) for t > 0, as a Poisson process grows: partly where there were sales, partly where they
+  were due;
+- x (1 + t w) for -1 < t < 0, a thinning;
+- x (1 - w) (2 + t) below that.
+
+The sum is linear in t on each stretch, so t follows from the sums of x, w x and a. The results are rounded by
+systematic sampling, which keeps the total and each mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sktime_coherent._core.compiled import compiled
+from sktime_coherent._core.typing import Array
+
+kernel = compiled(fastmath={"contract", "arcp", "nsz", "nnan", "ninf"})
+
+
+class Sums(NamedTuple):
+    """Of the draws of some groups."""
+
+    draws: Array
+    """(..., samples)."""
+    weighted: Array
+    seeds: Array
+    """(..., 1)."""
+
+    def moves(self, totals: Array) -> Array:
+        """The t that gives these `totals`."""
+        excess, tiny = totals - self.draws, 1e-30
+        firm = totals / np.maximum(self.draws - self.weighted, tiny) - 2
+        shrunk = np.where(excess + self.weighted < 0, np.minimum(firm, -1), excess / (self.weighted + tiny))
+        grown = excess / (0.5 * self.weighted + self.seeds + tiny) * (self.seeds > 0)
+        return np.where(excess > 0, grown, shrunk)
+
+    def moved(self, t: Array) -> Array:
+        """The totals that `t` gives."""
+        shrunk = (self.draws + np.clip(t, -1, 0) * self.weighted) * np.minimum(2 + t, 1)
+        return shrunk + np.maximum(t, 0) * (0.5 * self.weighted + self.seeds)
+
+
+def round_at_random(values: Array, unit: Array, chance: Array) -> Array:
+    """To multiples of `unit`, unless that is 0. With uniform numbers for `chance`, the mean is kept."""
+    step = np.where(unit > 0, unit, 1)
+    return np.where(unit > 0, np.floor(values / step + chance) * step, values)
+
+
+def apportion(totals: Array, parts: list[tuple[Array, Sums]], unit: Array, chance: Array) -> list[Array]:
+    """Share out (groups, ..., samples) `totals` between `parts`, each given as its groups and their sums.
+
+    The shares are multiples of each group's `unit`, unless that is 0. `chance` holds uniform numbers.
+    """
+    whole = Sums(np.zeros(totals.shape), np.zeros(totals.shape), np.zeros((*totals.shape[:-1], 1)))
+    for groups, sums in parts:
+        for total, part in zip(whole, sums, strict=True):
+            total[groups] += part
+    t = whole.moves(totals)
+    so_far, given, shares = np.zeros(totals.shape), np.zeros(totals.shape), []
+    for groups, sums in parts:
+        so_far[groups] += Sums(*(field.astype(float) for field in sums)).moved(t[groups])
+        rounded = round_at_random(so_far[groups], unit[groups], chance)
+        shares.append((rounded - given[groups]).astype(sums.draws.dtype))
+        given[groups] = rounded
+    return shares
+
+
+@kernel
+def add_draws(draws: Array, group: Array, weight: Array, sums: Array, weighted: Array) -> None:
+    """Add (series, steps, samples) `draws` to the (groups, samples) sums of each cell's `group`; -1 is
+    none."""
+    for h in range(draws.shape[1]):
+        for i in range(len(draws)):
+            if group[i, h] >= 0:
+                x, w, total, part = (
+                    draws[i, h],
+                    draws.dtype.type(weight[i, h]),
+                    sums[group[i, h]],
+                    weighted[group[i, h]],
+                )
+                for j in range(len(x)):
+                    total[j] += x[j]
+                    part[j] += w * x[j]
+
+
+@kernel
+def move_draws(
+    draws: Array,
+    group: Array,
+    weight: Array,
+    seed: Array,
+    unit: Array,
+    closes: Array,
+    moves: Array,
+    chance: Array,
+    owed: Array,
+) -> None:
+    """Move (series, steps, samples) `draws` in place, by the (groups, samples) `moves` of each cell's
+    `group`.
+
+    `owed` carries what rounding has kept back from one series of a group to the next, and from call to call.
+    The cell that `closes` a group takes it all. `chance` is (steps, samples).
+    """
+    real = draws.dtype.type
+    zero, half, one, two = real(0.0), real(0.5), real(1.0), real(2.0)
+    for h in range(draws.shape[1]):
+        for i in range(len(draws)):
+            if group[i, h] < 0:
+                continue
+            x, t, rest, u = draws[i, h], moves[group[i, h]], owed[group[i, h]], chance[h]
+            w, a, step = real(weight[i, h]), real(seed[i, h]), real(unit[i])
+            last, whole, per_step = closes[i, h], step > 0, real(1.0 / max(unit[i], 1e-300))
+            for j in range(len(x)):
+                wanted = x[j] * (one + max(min(t[j], zero), -one) * w) * min(two + t[j], one)
+                wanted += max(t[j], zero) * (half * w * x[j] + a)
+                if last:
+                    value = max(wanted + rest[j], zero)
+                    value = np.floor(value * per_step + half) * step if whole else value
+                elif whole:
+                    value = np.floor(wanted * per_step) * step
+                    value += (
+                        step if wanted > value and wanted - value + rest[j] >= (one - u[j]) * step else zero
+                    )
+                else:
+                    value = wanted
+                rest[j] += wanted - value
+                x[j] = value

@@ -1,0 +1,151 @@
+"""Promotions, closures, seasons and launches under default settings, on data whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from sktime_coherent import E2ETDForecaster
+
+DAYS = pd.date_range("2021-03-01", periods=1500)
+
+
+def long(values, name="sales", times=DAYS):
+    index = pd.MultiIndex.from_product([range(len(values)), times[: values.shape[1]]], names=["item", "date"])
+    return pd.DataFrame({name: values.ravel()}, index)
+
+
+def fitted(means, past, times=DAYS, columns=None, **params):
+    X = (
+        pd.concat([long(values, name, times) for name, values in columns.items()], axis=1)
+        if columns
+        else None
+    )
+    y = long(np.random.default_rng(1).poisson(means[:, :past]), times=times)
+    return E2ETDForecaster(n_samples=400, **params).fit(y, X=X, fh=range(1, means.shape[1] - past + 1))
+
+
+def mean(model):
+    return model.predict()["sales"].unstack().to_numpy()
+
+
+def draws(model):
+    return model.predict_samples()["sales"].unstack("sample").to_numpy()
+
+
+def weeks_on_offer(n_items, n_weeks):
+    return np.repeat(np.random.default_rng(2).random((n_items, n_weeks)) < 0.2, 7, axis=1) * 1.0
+
+
+@pytest.mark.parametrize("params", [{}, {"forecaster": "ets", "upper": "total"}])
+def test_a_what_if_moves_the_total_by_volume_and_leaves_other_items(params):
+    offer = weeks_on_offer(150, 41)
+    offer[:, 280:] = np.arange(150)[:, None] < 3
+    truth = np.r_[[300] * 3, [3] * 147][:, None] * (1 + offer)
+    found = mean(fitted(truth, 280, columns={"offer": offer}, **params))
+    assert_allclose(
+        [found[:3].sum(), found[3:].sum()], [truth[:3, 280:].sum(), truth[3:, 280:].sum()], rtol=0.07
+    )
+
+
+def test_each_item_has_its_own_elasticity():
+    rng = np.random.default_rng(0)
+    price, elasticity = rng.choice([2.0, 1.8, 1.5], (40, 201)), rng.uniform(-3, -0.3, (40, 1))
+    price[:, 200] = 1.5
+    truth = 40 * (price / 2) ** elasticity
+    assert_allclose(mean(fitted(truth, 200, columns={"price": price})), truth[:, 200:], rtol=0.12)
+
+
+def test_the_dip_after_a_promotion():
+    offer = (np.random.default_rng(0).random((30, 152)) < 0.15) * 1.0
+    offer[:, 149:] = [1, 0, 0]
+    truth = 200 * (1 + offer) * (1 - 0.3 * np.roll(offer, 1, axis=1))
+    model = fitted(truth, 150, pd.date_range("2021-01-04", periods=152, freq="W-MON"), {"offer": offer})
+    assert_allclose(mean(model).mean(axis=0), [140, 200], rtol=0.05)
+
+
+@pytest.mark.parametrize("n_stores", [12, 650])
+def test_closed_stores_sell_nothing_and_reopen_at_their_level(n_stores):
+    is_open = np.ones((n_stores, 214))
+    is_open[0, 120:200] = is_open[1, 205:] = is_open[2, 30:50] = 0
+    found = mean(fitted(500 * is_open, 200, columns={"open": is_open}))
+    assert (found[is_open[:, 200:] == 0] == 0).all()
+    assert_allclose(found[is_open[:, 200:] == 1], 500, rtol=0.06)
+
+
+def test_a_closure_that_the_history_cannot_show_is_named():
+    is_open = np.ones((5, 103))
+    is_open[3, 101] = 0
+    found = mean(fitted(50 * is_open, 100, columns={"open": is_open}, available="open"))
+    assert found[3, 1] == 0
+    assert_allclose(found[is_open[:, 100:] == 1], 50, rtol=0.15)
+    with pytest.raises(ValueError, match="'opened', but no X with that column"):
+        fitted(50 * is_open, 100, columns={"open": is_open}, available="opened")
+    with pytest.raises(ValueError, match="0 and 1 alone"):
+        fitted(50 * is_open, 100, columns={"open": 2 * is_open}, available="open")
+    with pytest.raises(ValueError, match="Static shares know no availability"):
+        fitted(50 * is_open, 100, columns={"open": is_open}, available="open", shares="static")
+
+
+@pytest.mark.parametrize("n_items", [10, 700])
+@pytest.mark.parametrize("like", [None, {1: 0}])
+def test_a_launch_starts_from_its_like_item_or_its_peers_with_a_wide_band(n_items, like):
+    level, listed = np.r_[30.0, 0, np.full(n_items - 2, 10)][:, None], np.ones((n_items, 107))
+    listed[1, :100] = 0
+    model = fitted(level * listed, 100, columns={"listed": listed}, available="listed", like=like)
+    found = mean(model).mean(axis=1)
+    assert found[1] == pytest.approx(30 if like else level.sum() / (n_items - 1), rel=0.2)
+    assert found[2:].mean() == pytest.approx(10, rel=0.05)
+    low, high = model.predict_quantiles(alpha=[0.05, 0.95]).loc[1].mean()
+    assert low < 0.4 * found[1] and high > 2 * found[1]
+
+
+def test_an_unknown_like_item_is_named():
+    with pytest.raises(ValueError, match="like pairs 1 with 99"):
+        fitted(np.full((3, 31), 5), 30, like={1: 99})
+
+
+@pytest.mark.parametrize("past", [1215, 1280])
+def test_a_few_summer_items_among_many_others(past):
+    truth = np.full((120, past + 21), 3.0)
+    truth[:6] = 15 * DAYS[: past + 21].month.isin([7, 8])
+    found, truth = mean(fitted(truth, past)), truth[:, past:]
+    assert found[:6].mean() == pytest.approx(truth[:6].mean(), rel=0.25, abs=0.7)
+    assert found[6:].mean() == pytest.approx(3, rel=0.06)
+
+
+@pytest.mark.parametrize("params", [{}, {"forecaster": "ets"}])
+def test_hours_follow_the_wall_clock_and_the_week(params):
+    hours = pd.date_range("2024-02-05", "2024-04-07 23:00", freq="h", tz="Europe/Berlin")
+    truth = np.tile(np.where(hours.hour == 12, 200, 20) * np.where(hours.dayofweek == 5, 2, 1), (3, 1))
+    past = len(hours) - 240
+    assert_allclose(mean(fitted(truth, past, hours, **params)), truth[:, past:], rtol=0.2)
+
+
+def test_a_weekly_pattern_survives_many_unknown_days():
+    rng = np.random.default_rng(0)
+    truth = np.full((650, 147), 10.0)
+    truth[0] *= np.where(DAYS[:147].dayofweek == 5, 5, 1)
+    sales = rng.poisson(truth[:, :140]).astype(float)
+    sales[0, rng.random(140) < 0.5] = np.nan
+    found = mean(E2ETDForecaster(n_samples=400).fit(long(sales), fh=range(1, 8)))
+    assert_allclose(found[0], truth[0, 140:], rtol=0.3)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_complements_and_substitutes_keep_their_correlation(sign):
+    rng = np.random.default_rng(0)
+    truth, shock = np.full((650, 201), 20.0), rng.normal(0, 7, 201).clip(-18, 18)
+    truth[0] += shock
+    truth[1] += sign * shock
+    assert np.corrcoef(draws(fitted(truth, 200))[:2])[0, 1] == pytest.approx(sign * 0.7, abs=0.2)
+    assert abs(np.corrcoef(draws(fitted(truth, 200, copula="independent"))[:2])[0, 1]) < 0.15
+
+
+def test_each_series_keeps_its_unit_and_a_steady_count_its_narrow_band():
+    sales = np.random.default_rng(0).poisson(5, (650, 100)).astype(float)
+    sales[0], sales[1], sales[2] = 4, 6 * sales[1], 0.37 * sales[2]
+    found = draws(E2ETDForecaster(n_samples=400).fit(long(sales), fh=1))
+    assert np.quantile(found[0], [0.05, 0.95]).tolist() == [4, 4]
+    assert (found[1] % 6 == 0).all() and (found[3:] % 1 == 0).all()
+    assert found[2].mean() == pytest.approx(1.85, rel=0.2)
