@@ -14,8 +14,8 @@ CHANCE = 1e-4
 _PLAUSIBLE = 0.01
 _NEIGHBOURS = 29
 """The periods with a sale that give the level around one without."""
-_NEARBY = 56
-"""The periods on each side that give the local rate of periods without a sale."""
+_NEARBY, _NEXT = 56, 7
+"""The periods on each side that give the local rate of periods without a sale, and show a season's end."""
 _CYCLES = 6
 """A new habit, such as closing on Sundays, shows within this many cycles."""
 
@@ -80,7 +80,8 @@ def missed_periods(activity: Activity, cycles: Sequence[tuple[Array, int]], year
         recurs |= (n_quiet >= 1) & (2 * n_quiet >= n_all)
 
     n_all, n_quiet = others(np.zeros(len(rows), int), counted & ~closed)
-    rate = np.maximum(n_quiet / np.maximum(n_all, 1), _local_rate(run, counted & ~closed))
+    local = [_local_rate(run, counted & ~closed, reach) for reach in (_NEARBY, _NEXT)]
+    rate = np.max([n_quiet / np.maximum(n_all, 1), *local], axis=0)
     enough = [
         phases for phases, length in cycles if np.count_nonzero(sold) >= 4 * len(np.unique(phases[sold > 0]))
     ]
@@ -94,12 +95,12 @@ def missed_periods(activity: Activity, cycles: Sequence[tuple[Array, int]], year
     return judged & (np.bincount(run, surprise * judged)[run] > -math.log(CHANCE))
 
 
-def _local_rate(run: Array, among: Array) -> Array:
-    """The share of periods without a sale, on both sides of each run of them."""
+def _local_rate(run: Array, among: Array, reach: int) -> Array:
+    """The share of periods without a sale, within `reach` on both sides of each run of them."""
     position, quiet = np.arange(len(run)), run > 0
     first = np.maximum.accumulate(np.where(quiet, 0, position + 1))
     after = np.minimum.accumulate(np.where(quiet, len(run), position)[::-1])[::-1]
-    edges = np.clip([first - _NEARBY, first, after, after + _NEARBY], 0, len(run))
+    edges = np.clip([first - reach, first, after, after + reach], 0, len(run))
     n_quiet, n_all = ([-1, 1, -1, 1] @ np.r_[0, np.cumsum(part)][edges] for part in (quiet & among, among))
     return np.asarray(n_quiet / np.maximum(n_all, 1))
 
