@@ -134,6 +134,14 @@ class Feed:
         return cls(keys, calendar, activity, largest, missed, absurd), panel
 
 
+def set_aside(part: Panel, missed: Array, name: str) -> None:
+    """In some series of a table that lies elsewhere, make its `missed` periods and absurd values unknown."""
+    keys, calendar, sales = part.keys, part.calendar, part.values
+    cells = absurd_cells(sales, scan(sales)[0], periods_in_year(calendar))
+    warn_of_absurd(keys, calendar, (*cells, sales[cells]), name)
+    sales[:, missed] = sales[cells] = np.nan
+
+
 def _check_first(rows: Rows, values: Array) -> None:
     """Refuse a history that is on no one calendar, before it is laid out."""
     counts = count_rows(rows.period, len(rows.calendar))

@@ -37,10 +37,11 @@ class _Whole(NamedTuple):
     reading: Reading | None
 
 
-def by_series(estimator: Estimator, source: Source, job: Job, result: dict[Any, Any]) -> dd.DataFrame:
+def by_series(estimator: Estimator, source: Source, job: Job, result: dict[Any, Any] | None) -> dd.DataFrame:
     """Do a `job` for each partition of series. It gives the keys, and then empty columns like `result`.
 
     Its `y` has a row at every period of the table's calendar, so that it is read as it would be among all.
+    Without `result`, the first partition is done at once, and shows the columns.
     """
     columns, keys, X, reading = source.columns, source.found.keys, source.X, None
     part_of = _partitions(estimator, keys, source.table.npartitions)
@@ -65,6 +66,9 @@ def by_series(estimator: Estimator, source: Source, job: Job, result: dict[Any, 
     parts = [
         dask.delayed(_run)(part, x, whole) for part, x in zip(shuffled(source.table), regressors, strict=True)
     ]
+    if result is None:
+        parts[0] = parts[0].persist()
+        result = dict(parts[0].head(0).compute().drop(columns=columns.keys))
     meta = pd.DataFrame({**{name: keys[name][:0] for name in columns.keys}, **result})
     return dd.from_delayed(parts, meta=meta, verify_meta=False)
 

@@ -1,4 +1,4 @@
-"""The entry point: a long table in, a lazy table of quantiles out."""
+"""The entry points: a long table in, a lazy table of forecasts out."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from sktime.utils.validation.forecasting import check_alpha
 
+from sktime_coherent._core.parameters import check_probabilities
 from sktime_coherent._sktime.forecaster import SampleForecaster, fit_part, steps_after
 from sktime_coherent.distributed.imputer import completed
 from sktime_coherent.distributed.panels import by_series
-from sktime_coherent.distributed.regressors import in_memory
+from sktime_coherent.distributed.request import Request
 from sktime_coherent.distributed.source import Source, as_given, open_source
 from sktime_coherent.distributed.topdown import forecast_hierarchy
 from sktime_coherent.newsvendor.pipeline import DemandPipeline
@@ -63,14 +64,56 @@ def forecast_quantiles(
         order. If it holds totals, its keys are text, so that they can stand beside ``"__total"``.
     """
     levels = check_alpha(list(alpha) if isinstance(alpha, tuple) else alpha, name="alpha")
+    return _forecast(model, Request(fh, levels), table, time, target, X, keys)
+
+
+def forecast_totals(
+    model: SampleForecaster,
+    table: Any,
+    windows: Any,
+    *,
+    time: str,
+    target: str,
+    fh: Any = None,
+    alpha: float | Sequence[float] | None = None,
+    weights: pd.Series | None = None,
+    X: Any = None,
+    keys: str | Sequence[str] | None = None,
+) -> dd.DataFrame:
+    """Fit `model` to a long table on Dask, and forecast sums over time, as its ``predict_totals`` does.
+
+    Parameters
+    ----------
+    model, table, time, target, X, keys
+        As in `forecast_quantiles`.
+    windows, fh, alpha, weights
+        As in ``predict_totals``.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The keys, ``"window"``, and a column for each quantile or, without `alpha`, the mean under the name
+        of the `target`.
+    """
+    if windows is None:
+        raise ValueError("windows must be a period such as 'W', or a dict from names to steps or times.")
+    levels = None if alpha is None else check_probabilities(alpha)
+    return _forecast(model, Request(fh, levels, windows, weights), table, time, target, X, keys)
+
+
+def _forecast(model: SampleForecaster, request: Request, *arguments: Any) -> dd.DataFrame:
+    if request.fh is None and request.windows is None:
+        raise ValueError("fh must be the steps or times to forecast, not None.")
     with as_given():
-        model, source = _prepare(model, table, time, target, X, keys)
+        model, source = _prepare(model, *arguments)
         if isinstance(model, TopDownForecaster):
-            plain = source.table.drop(columns=source.own)
-            return forecast_hierarchy(model.clone(), plain, source.columns, fh, levels, in_memory(source))
-        cutoff = source.calendar[-1:]
-        job = partial(_quantiles, cutoff, steps_after(model, cutoff, fh), levels)
-        return by_series(model, source, job, {time: cutoff[:0], **{str(p): np.zeros(0) for p in levels}})
+            return forecast_hierarchy(model.clone(), source, request)
+        cutoff, names, result = source.calendar[-1:], request.names(source.columns.target), None
+        if request.fh is not None:
+            request = request._replace(fh=steps_after(model, cutoff, request.fh))
+        if request.windows is None:
+            result = {source.columns.time: cutoff[:0], **{name: np.zeros(0) for name in names}}
+        return by_series(model, source, partial(_predict, cutoff, request, names), result)
 
 
 def _prepare(model: Any, *arguments: Any) -> tuple[SampleForecaster, Source]:
@@ -90,8 +133,12 @@ def _prepare(model: Any, *arguments: Any) -> tuple[SampleForecaster, Source]:
     return model, source
 
 
-def _quantiles(
-    cutoff: pd.Index, fh: Any, alpha: Sequence[float], model: SampleForecaster, y: pd.DataFrame, X: Any
+def _predict(
+    cutoff: pd.Index, request: Request, names: list[str], model: SampleForecaster, y: pd.DataFrame, X: Any
 ) -> pd.DataFrame:
-    fit_part(model, y, X, cutoff, fh)
-    return model.predict_quantiles(alpha=alpha).set_axis(list(map(str, alpha)), axis=1).reset_index()
+    fit_part(model, y, X, cutoff, request.fh)
+    if request.windows is None:
+        table = model.predict_quantiles(alpha=request.alpha)
+    else:
+        table = model.predict_totals(request.windows, request.alpha, request.weights)
+    return table.set_axis(names, axis=1).reset_index()

@@ -17,6 +17,7 @@ from sktime_coherent._core.hierarchy.sums import partial_sums
 from sktime_coherent._core.items.store import Store
 from sktime_coherent._core.split.nodes import Cells, add_by_node
 from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.feed import Feed, set_aside
 from sktime_coherent._frames.keys import match_keys, series_label
 from sktime_coherent._frames.panel import Panel, read_rows
 from sktime_coherent.distributed.table import TableColumns, constant, gather, reduce_tree
@@ -31,17 +32,15 @@ _PARCELS = pd.DataFrame(
 class DaskStore(Store):
     """Shards of consecutive series, gathered from `table` by one shuffle and then kept on the workers.
 
-    `bottom` gives the keys and the calendar of the series; its values are not used.
+    `feed` gives the keys and the calendar of the series, and the periods that are unknown.
     """
 
-    def __init__(
-        self, hierarchy: Hierarchy, table: dd.DataFrame, columns: TableColumns, bottom: Panel
-    ) -> None:
+    def __init__(self, hierarchy: Hierarchy, table: dd.DataFrame, columns: TableColumns, feed: Feed) -> None:
         super().__init__(hierarchy, DaskWorkers())
-        self._table, self._columns, self._bottom = table, columns, bottom
-        self.shard_size = max(1, SHARD_VALUES // len(bottom.calendar))
+        self._table, self._columns, self._feed = table, columns, feed
+        self.shard_size = max(1, SHARD_VALUES // len(feed.calendar))
         self._ranges = [
-            slice(start, start + self.shard_size) for start in range(0, len(bottom.keys), self.shard_size)
+            slice(start, start + self.shard_size) for start in range(0, len(feed.keys), self.shard_size)
         ]
 
     def rows(self, series: Array) -> Delayed:
@@ -64,7 +63,7 @@ class DaskStore(Store):
             for series, shard in zip(self._ranges, self._shards, strict=True)
         ]
         nodes, found = reduce_tree(lambda sums: add_by_node(*sums), parts).compute()
-        sums = np.zeros((3, summing.shape[0], len(self._bottom.calendar)))
+        sums = np.zeros((3, summing.shape[0], len(self._feed.calendar)))
         sums[:, nodes] = found.swapaxes(0, 1)
         return sums
 
@@ -73,7 +72,7 @@ class DaskStore(Store):
 
     @cached_property
     def _shards(self) -> Sequence[Delayed]:
-        keys, calendar, count = self._bottom.keys, self._bottom.calendar, len(self._ranges)
+        keys, calendar, count = self._feed.keys, self._feed.calendar, len(self._ranges)
         all_keys = constant(keys.astype("category"))
         parcels = [
             dask.delayed(_pack)(part, self._columns, all_keys, calendar, self.shard_size)
@@ -83,7 +82,7 @@ class DaskStore(Store):
         by_shard = gathered.set_index("shard", divisions=list(range(count + 1))).to_delayed()
         return dask.persist(
             *(
-                dask.delayed(_unpack)(part, all_keys, series, calendar)
+                dask.delayed(_unpack)(part, all_keys, series, calendar, self._feed.missed)
                 for part, series in zip(by_shard, self._ranges, strict=True)
             )
         )
@@ -119,7 +118,9 @@ def _pack(
     ).astype(_PARCELS.dtypes)
 
 
-def _unpack(parcels: pd.DataFrame, keys: pd.DataFrame, series: slice, calendar: pd.Index) -> Array:
+def _unpack(
+    parcels: pd.DataFrame, keys: pd.DataFrame, series: slice, calendar: pd.Index, missed: Array
+) -> Array:
     cells, values = map(np.concatenate, zip(*map(pickle.loads, parcels["rows"]), strict=True))
     dense = np.zeros((len(keys[series]), len(calendar)), values.dtype)
     seen = np.zeros(dense.size, bool)
@@ -128,6 +129,8 @@ def _unpack(parcels: pd.DataFrame, keys: pd.DataFrame, series: slice, calendar: 
         row, period = divmod(int(np.argmax(np.bincount(cells) > 1)), len(calendar))
         raise ValueError(
             f"The table has duplicate rows, the first at {series_label(keys[series], row, calendar[period])}."
+            " Name all columns that tell the series apart with keys=[...]."
         )
     dense.reshape(-1)[cells] = values
+    set_aside(Panel(keys[series], calendar, dense), missed, "The table")
     return dense

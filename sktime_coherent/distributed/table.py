@@ -80,12 +80,6 @@ def calendar_of(found: Survey, columns: TableColumns) -> pd.Index:
     return read_history(counts.index, counts.to_numpy(), "The table")[0]
 
 
-def survey(table: dd.DataFrame, columns: TableColumns) -> tuple[Survey, pd.Index]:
-    """Read the whole table once; also return its calendar."""
-    found = look_over(table, columns)
-    return found, calendar_of(found, columns)
-
-
 def rows_of(table: dd.DataFrame, columns: TableColumns, keys: pd.DataFrame) -> pd.DataFrame:
     """The rows of the series with these `keys`, in this process, as a long frame."""
     wanted = constant(keys)

@@ -9,23 +9,27 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._core.draws import summaries
 from sktime_coherent._core.draws.seeds import draw_seed
+from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.split.nodes import Cells
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import following, span
+from sktime_coherent._frames.calendar import following
 from sktime_coherent._frames.keys import code_keys, total_mask
 from sktime_coherent._frames.panel import Panel, read_rows
-from sktime_coherent._frames.sales import Sales, mostly_negative, read_totals
+from sktime_coherent._frames.sales import Sales, read_totals
+from sktime_coherent._frames.windows import WINDOW, read_windows
 from sktime_coherent._sktime.forecaster import steps_after
+from sktime_coherent.distributed.regressors import in_memory
+from sktime_coherent.distributed.request import Request
+from sktime_coherent.distributed.source import Source
 from sktime_coherent.distributed.store import DaskStore
-from sktime_coherent.distributed.table import TableColumns, constant, survey
+from sktime_coherent.distributed.table import constant
 from sktime_coherent.topdown.base import TopDownForecaster
 from sktime_coherent.topdown.plan import Plan
 
 
 class Output(NamedTuple):
-    """Turns nodes' quantiles into rows of the result."""
+    """Turns nodes' summaries into rows of the result."""
 
     row_of: Array
     """For each node its row of `codes`, or -1 if it is not returned."""
@@ -34,33 +38,37 @@ class Output(NamedTuple):
     """For each key, the values that `codes` stand for."""
     time: str
     times: pd.Index
-    alpha: Sequence[float]
+    names: Sequence[str]
 
     def table(self, positions: Array, cells: Cells) -> pd.DataFrame:
-        """The quantiles of some nodes, at these `positions` among the times."""
+        """The summaries of some nodes, at these `positions` among the times."""
         rows = self.row_of[cells.nodes]
-        values, rows = cells.values[rows >= 0].reshape(-1, len(self.alpha)), rows[rows >= 0]
+        values, rows = cells.values[rows >= 0].reshape(-1, len(self.names)), rows[rows >= 0]
         codes, times = (
             self.codes[rows].repeat(len(positions), axis=0),
             self.times[np.tile(positions, len(rows))],
         )
         keys = {name: labels.take(codes[:, key]) for key, (name, labels) in enumerate(self.labels.items())}
-        quantiles = {
-            str(level): column.astype(float) for level, column in zip(self.alpha, values.T, strict=True)
-        }
-        return pd.DataFrame({**keys, self.time: times, **quantiles}, copy=False)
+        columns = dict(zip(self.names, values.T.astype(float), strict=True))
+        return pd.DataFrame({**keys, self.time: times, **columns}, copy=False)
 
 
-def forecast_hierarchy(
-    model: TopDownForecaster,
-    table: dd.DataFrame,
-    columns: TableColumns,
-    fh: Any,
-    alpha: Sequence[float],
-    X: Any,
-) -> dd.DataFrame:
-    """See `forecast_quantiles`."""
-    plan, steps = _fit(model, table, columns, fh, X)
+def forecast_hierarchy(model: TopDownForecaster, source: Source, request: Request) -> dd.DataFrame:
+    """See `forecast_quantiles` and `forecast_totals`."""
+    columns, calendar, over, windows = source.columns, source.calendar, None, None
+    steps = None if request.fh is None else steps_after(model, calendar[-1:], request.fh)
+    horizon = None if steps is None else int(steps[-1])
+    if request.windows is not None:
+        assert source.feed is not None
+        windows = read_windows(request.windows, source.feed.calendar, horizon)
+        steps = windows.steps
+    assert steps is not None
+    plan = _fit(model, source, horizon or 1)
+    time, times = columns.time, following(calendar, int(steps[-1]))[steps - 1]
+    if windows is not None:
+        actuals = plan.series.store.map(partial(last_periods, n_periods=windows.n_past))
+        over = windows.totals(source.found.keys, actuals, request.weights, averages=False)
+        time, times = WINDOW, windows.labels
     nodes, keys = plan.series.nodes.output(plan.options.return_totals)
     row_of = np.full(plan.series.nodes.structure.n_nodes, -1, np.int32)
     row_of[nodes] = np.arange(len(nodes))
@@ -70,40 +78,28 @@ def forecast_hierarchy(
         pd.array(v.astype(str), "string[pyarrow]") if as_text or v.dtype.kind == "O" else v.array
         for v in labels
     ]
+    names = request.names(columns.target)
     output = Output(
-        row_of,
-        codes.astype(np.int32),
-        dict(zip(columns.keys, arrays, strict=True)),
-        columns.time,
-        following(plan.record.sales.bottom.calendar, int(steps[-1]))[steps - 1],
-        alpha,
+        row_of, codes.astype(np.int32), dict(zip(columns.keys, arrays, strict=True)), time, times, names
     )
-    shared, results = (
-        constant(output),
-        plan.with_future(None, steps).summarise(steps, summaries.quantiles(alpha)),
-    )
-    tables = [dask.delayed(Output.table)(shared, positions, cells) for positions, cells in results]
+    shared = constant(output)
+    tables = [
+        dask.delayed(Output.table)(shared, positions if over is None else np.arange(len(times)), cells)
+        for positions, cells in plan.with_future(None, steps).summarise(steps, request.summary, over)
+    ]
     nothing = np.zeros(0, np.int64)
-    meta = output.table(nothing, Cells(nothing, np.zeros((0, 0, len(alpha)))))
+    meta = output.table(nothing, Cells(nothing, np.zeros((0, 0, len(names)))))
     return dd.from_delayed(tables, meta=meta, verify_meta=False)
 
 
-def _fit(
-    model: TopDownForecaster, table: dd.DataFrame, columns: TableColumns, fh: Any, X: Any
-) -> tuple[Plan, Array]:
-    options = model.plan_options()
-    found, calendar = survey(table, columns)
-    if found.balance < 0:
-        raise mostly_negative("The table", str(found.negative))
-    cutoff, totals = calendar[-1:], None
-    given = columns.indexed(found.totals)
+def _fit(model: TopDownForecaster, source: Source, horizon: int) -> Plan:
+    options, columns, feed, totals = model.plan_options(), source.columns, source.feed, None
+    assert feed is not None
+    given, cutoff = columns.indexed(source.found.totals), source.calendar[-1:]
     if len(given):
         rows = read_rows(given.index, "The table", like=cutoff)
-        values = np.maximum(rows.numbers(given[columns.target]), 0)
-        totals = read_totals(rows, values, cutoff)
-    bottom = Panel(found.keys, span(calendar, found.stamps.min(), cutoff[0]), np.zeros((len(found.keys), 0)))
-    if X is not None:
-        X = columns.indexed(pd.DataFrame(X.compute() if dask.is_dask_collection(X) else X))
-    make_store = partial(DaskStore, table=table, columns=columns, bottom=bottom)
-    steps, seed = steps_after(model, cutoff, fh), draw_seed(model.random_state)
-    return Plan.fit(options, Sales(bottom, totals), X, int(steps[-1]), seed, make_store), steps
+        totals = read_totals(rows, np.maximum(rows.numbers(given[columns.target]), 0), cutoff)
+    sales = Sales(Panel(feed.keys, feed.calendar, np.zeros((len(feed.keys), 0))), totals, feed)
+    table = source.table[[*columns.row_names, columns.target]]
+    make_store = partial(DaskStore, table=table, columns=columns, feed=feed)
+    return Plan.fit(options, sales, in_memory(source), horizon, draw_seed(model.random_state), make_store)

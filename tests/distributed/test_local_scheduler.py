@@ -48,4 +48,6 @@ def test_tasks_make_no_look_ups_in_the_calendar_that_they_share(shop):
     calendar.__class__ = Shared
     keys = shop.index.droplevel(-1).unique().to_frame(index=False)
     parcels = store._pack(shop.reset_index(), TableColumns(list(keys), "date", "sales"), keys, calendar, 12)
-    np.testing.assert_array_equal(store._unpack(parcels, keys, slice(12), calendar)[:, 2:86], shop.unstack())
+    np.testing.assert_array_equal(
+        store._unpack(parcels, keys, slice(12), calendar, np.zeros(90, bool))[:, 2:86], shop.unstack()
+    )

@@ -7,7 +7,7 @@ import pytest
 
 from sktime_coherent import CensoredDemandImputer, E2ETDForecaster, ICGPSNewsvendor, aggregate
 from sktime_coherent.datasets import make_stockouts
-from sktime_coherent.distributed import forecast_quantiles
+from sktime_coherent.distributed import forecast_quantiles, forecast_totals
 
 pytestmark = pytest.mark.filterwarnings("ignore:(Missed periods|Absurd values)")
 Y, X, FUTURE, _ = make_stockouts(n_stores=2, n_items=4, n_days=90, horizon=2)
@@ -32,7 +32,8 @@ def assert_as_local(result, model, y, X=None):
     np.testing.assert_allclose(result, expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "seed"), [(n, s) for n in MODELS for s in range(1 if "retail" in n else 3)])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", MODELS)
 def test_random_tables_give_the_local_result(name, seed):
     rng, table = np.random.default_rng(seed), Y.join(X).astype({"sales": float})
     if name == "retail":
@@ -99,3 +100,26 @@ def test_series_on_different_weekdays_are_refused():
     y = pd.concat({day: pd.DataFrame({"sales": 9.0}, weeks + pd.Timedelta(days=day)) for day in range(7)})
     with pytest.raises(ValueError, match="different calendars"):
         on_dask(ICGPSNewsvendor(), y.rename_axis(["item", "date"]).reset_index(), keys="item")
+
+
+@pytest.mark.parametrize("name", ["newsvendor", "retail", "imputer, retail"])
+@pytest.mark.parametrize(
+    ("windows", "options"),
+    [
+        ("M", {"fh": range(1, 34), "alpha": [0.1, 0.9]}),
+        ({"soon": [1, 2], "later": [5]}, {"weights": pd.Series([2.0, 3.0], Y.index.unique("store"))}),
+    ],
+)
+def test_totals_equal_the_local_ones(name, windows, options, tmp_path):
+    table = Y if name == "retail" else Y.join(X["stockout"])
+    lazy = dd.from_pandas(table.reset_index(), npartitions=3)
+    forecast_totals(MODELS[name](), lazy, windows, time="date", target="sales", **options).to_parquet(
+        tmp_path
+    )
+    model = MODELS[name]().fit(
+        Y, X=table[["stockout"]] if "stockout" in table else None, fh=options.get("fh")
+    )
+    expected = model.predict_totals(windows, **options).sort_index()
+    result = pd.read_parquet(tmp_path).set_index(expected.index.names).sort_index()
+    assert list(result.index) == list(expected.index)
+    np.testing.assert_allclose(result, expected, rtol=1e-5)

@@ -119,7 +119,12 @@ class Split:
             yield from ((blocks[k // n], cells) for k, (cells, _) in enumerate(results))
             if any(not part.within.all() for part in self.parts):
                 arguments = [
-                    (above, summary, *(rest for _, rest in results[k * n : (k + 1) * n]))
+                    (
+                        above,
+                        summary,
+                        self.parts[0].first_node,
+                        *(rest for _, rest in results[k * n : (k + 1) * n]),
+                    )
                     for k in range(len(blocks))
                 ]
                 yield from zip(blocks, workers.each(_finish, arguments, "Summing"), strict=True)
@@ -212,10 +217,13 @@ def _summarise(
     return summarise_part(part, law.draws(totals, sums, shares), summary, over)
 
 
-def _finish(above: tuple[Array, Array, sparse.csr_array | None], summary: Summary, *parts: Cells) -> Cells:
+def _finish(
+    above: tuple[Array, Array, sparse.csr_array | None], summary: Summary, first_bottom: int, *parts: Cells
+) -> Cells:
     """Summaries of the nodes that several parts add to, and of those above the branches."""
     (branches, higher, matrix), (nodes, draws) = above, add_by_node(*parts)
     if matrix is not None:
         sums = matrix @ draws[np.searchsorted(nodes, branches)].reshape(len(branches), -1)
         nodes, draws = np.append(nodes, higher), np.concatenate([draws, sums.reshape(-1, *draws.shape[1:])])
-    return Cells(nodes, summary.reduce(draws))
+    is_new = nodes < first_bottom  # branches that are bottom series have been summarised
+    return Cells(nodes[is_new], summary.reduce(draws)[is_new])
