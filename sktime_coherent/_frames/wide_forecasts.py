@@ -63,6 +63,8 @@ def row_dates(table: Any) -> pd.DatetimeIndex | None:
     index = getattr(table, "index", None)
     if not isinstance(index, pd.Index) or index.nlevels > 1 or index.dtype.kind in "biuf":
         return None
+    if isinstance(index, pd.DatetimeIndex) and index.tz is None:
+        return index
     try:
         stamps = as_stamps(index)
     except ValueError:

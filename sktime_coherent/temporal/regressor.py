@@ -155,7 +155,8 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
                 f"No expert forecasts the block k=1, position={layout.uncovered()[0] + 1}. y has "
                 f"{layout.period} periods a day, and each needs a forecast of its own."
             )
-        n_features, base = base.shape[1], base.T[columns].T[days]
+        n_features, in_order = base.shape[1], np.array_equal(columns, np.arange(base.shape[1]))
+        base = (base if in_order else base.T[columns].T)[days]
         actual = np.where(rows[:, None] < 0, np.nan, actual[rows])[days]
         single = np.flatnonzero(layout.length == 1)
         order = wide.period_order(
@@ -163,11 +164,13 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
         )
         actual = actual[:, order]
         with one_blas_thread():
-            errors = (layout.summing(method.aggregation) @ actual.T).T - base
+            errors = (layout.summing(method.aggregation) @ actual.T).T
+            errors -= base
             if np.isnan(errors[-1, 0]) and np.isnan(errors).all():
                 raise ValueError("No day has both base forecasts and all of its actual values.")
             # Other faults show in the errors. Zeros would keep a feed that has been mended out for long.
-            if (suspect := np.flatnonzero((base == 0).any(axis=1))).size:
+            if not base.all():
+                suspect = np.flatnonzero((base == 0).any(axis=1))
                 found = faulty(base[suspect], errors, layout, method)[:, layout.expert]
                 errors[suspect] = np.where(found, np.nan, errors[suspect])
             weights = weights_with_gaps(errors, layout, method)
@@ -271,6 +274,8 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination of `predict`, with rows and columns matched by label."""
         forecast = self.predict(X)
+        if isinstance(forecast, pd.DataFrame) and isinstance(y, pd.Series) and self._record.cycles:
+            y = by_cycle(y)[0]
         labelled = forecast if isinstance(forecast, pd.DataFrame | pd.Series) else X
         if isinstance(y, pd.DataFrame) and isinstance(self._record.periods, pd.Index):
             y = y[self._record.periods] if set(y) == set(self._record.periods) else y

@@ -99,6 +99,7 @@ def test_a_long_table_gives_what_the_wide_one_does():
     assert_allclose(model.predict(by_time[~past]), expected.predict(base[50:]).to_numpy().ravel())
     assert model.predict_quantiles(by_time[~past]).shape == (60, 2)
     assert model.score(by_time[~past], y) > 0.99
+    assert model.score(long[~past], y) > 0.99
     late = by_time[~past & (long["expert"] != "a")]
     assert_allclose(model.predict(late), expected.predict(base[50:].assign(a=np.nan)).to_numpy().ravel())
     with pytest.raises(ValueError, match="duplicate row"):

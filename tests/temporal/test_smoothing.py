@@ -114,6 +114,13 @@ def test_awkward_series_stay_sane():
     assert bands.loc[4].max().max() < 250
 
 
+def test_zeros_before_a_launch_are_not_a_trend():
+    values = seasonal(1, 60)
+    values[0, :30] = 0
+    y = panel(values).loc[0]
+    assert_allclose(*(Combiner().fit(part, fh=range(1, 13)).predict_quantiles() for part in (y, y[30:])))
+
+
 def test_smoothing_joins_other_experts():
     y = panel(seasonal(1, 72)).loc[0, "y"]
     mixed = Combiner(["ets", "theta", NaiveForecaster()], levels=[12], backtest=3).fit(y, fh=range(1, 13))

@@ -102,6 +102,14 @@ def test_a_late_regressor_widens_the_band_by_what_it_explains():
     assert width(model, X=X.assign(idle=np.nan)[-6:]) < 1.2 * width(model, X=X) < 15
 
 
+def test_missing_last_days_widen_the_band_of_a_random_walk():
+    rng, time = np.random.default_rng(0), pd.date_range("2024-01-01", periods=6 * 200, freq="4h")
+    y = pd.Series(np.repeat(rng.normal(size=200).cumsum(), 6) + rng.normal(0, 0.3, len(time)), time)
+    model = Combiner(["arx"], floor=None)
+    fresh, stale = (width(model.fit(y[:-18].reindex(index), fh=range(1, 7))) for index in (time[:-18], time))
+    assert 1.4 < stale / fresh < 2.6  # four days ahead in place of one
+
+
 def test_a_prediction_changes_no_later_result():
     y, _ = make_prices(40, freq="4h")
     asked, left = (Combiner(["arx"], window=20).fit(y[:-12], fh=range(1, 7)) for _ in range(2))

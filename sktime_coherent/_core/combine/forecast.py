@@ -48,7 +48,7 @@ def forecast(
         pool, needed, n_samples, setup.window, stream, setup.paths
     )
     if n_samples > 1:
-        draws += _late_regressors(record, setup, history, needed, n_samples, stream)
+        draws += _from_gaps(record, setup, history, needed, n_samples, stream)
     if len(seen):
         surprise = history.current[seen, None] - draws[len(cells) :]
         draws += paths.gain(pool, needed, seen, setup.blocks.period) @ surprise
@@ -70,34 +70,39 @@ def _combined(record: TrackRecord, setup: Setup, history: CycleHistory, base: Ar
     return mean
 
 
-def _late_regressors(
+def _from_gaps(
     record: TrackRecord, setup: Setup, history: CycleHistory, cells: Array, n_samples: int, stream: list[int]
 ) -> Array | float:
-    """(cells, n_samples) further errors, if regressors are missing in the `cells`.
+    """(cells, n_samples) further errors, if regressors are missing in the `cells`, or the last cycles are.
 
     The same gaps are cut into past cycles and filled. What that misses is added to today's filled values,
     and the experts forecast again.
     """
     n, period = history.values.shape
-    leads = int(cells.max()) // period + 1
+    leads, lost = int(cells.max()) // period + 1, min(int(history.known[::-1].argmax()), n // 3)
     missing = ~history.given[:, n : n + leads]
-    late = np.flatnonzero(
-        missing.reshape(len(missing), leads * period)[:, cells].any(axis=1)
-        & history.given[:, :n].any(axis=(1, 2))
-    )
-    origins = np.arange(1, n - leads + 1)[-setup.paths.late_scenarios :]
-    if not len(late) or len(origins) < 2:
+    needed = missing.reshape(len(missing), leads * period)[:, cells].any(axis=1)
+    late = np.flatnonzero(needed & history.given[:, :n].any(axis=(1, 2)))
+    origins = np.arange(lost + 1, n - lost - leads + 1)[-setup.paths.gap_scenarios :]
+    if not (len(late) or lost) or len(origins) < 2:
         return 0.0
     outcomes = []
     for origin in origins:
-        X = history.X.copy()
-        for x, gaps in zip((X[column] for column in late), missing[late], strict=True):
-            true = x[origin : origin + leads]
-            missed = true - fill_gaps(np.vstack([x[origin - 1], np.where(gaps, np.nan, true)]))[1:]
-            x[n : n + leads] = np.clip(x[n : n + leads] + missed, x.min(), x.max())
-        other = history._replace(X=X)
+        X, values = history.X.copy(), history.values.copy()
+        for column in late:
+            _disturb(X[column], n, origin, missing[column])
+        if lost:
+            _disturb(values, n - lost, origin - lost, np.isnan(history.observed[n - lost : n]))
+        other = history._replace(X=X, values=values)
         outcomes.append(_combined(record, setup, other, base_forecasts(record, setup, other)).ravel()[cells])
     errors = np.array(outcomes).T[
         :, np.random.default_rng([*stream, 1]).permutation(n_samples) % len(origins)
     ]
     return errors - errors.mean(axis=1, keepdims=True)
+
+
+def _disturb(values: Array, now: int, then: int, gaps: Array) -> None:
+    """Add to the cycles from `now` what filling the same `gaps` would have missed in those from `then`."""
+    true, filled = values[then : then + len(gaps)], values[now : now + len(gaps)]
+    missed = true - fill_gaps(np.vstack([values[then - 1], np.where(gaps, np.nan, true)]))[1:]
+    filled[:] = np.clip(filled + missed, values.min(), values.max())

@@ -87,6 +87,8 @@ def _pile(values: Array, settings: LimitSettings) -> Array:
     """Each row's highest value if it is a cap, and else infinity."""
     top = np.fmax.reduce(values, axis=1, keepdims=True, initial=-np.inf)
     at_top = values == top
+    if at_top.sum(axis=1).max() < settings.visits:
+        return np.full(len(values), np.inf)
     below = np.where(at_top, np.nan, values)
     second = np.fmax.reduce(below, axis=1, keepdims=True, initial=-np.inf)
     visits = (at_top[:, 1:] & (below[:, :-1] < top)).sum(axis=1)

@@ -58,8 +58,8 @@ class PathSettings(NamedTuple):
     """The most cycles of given forecasts whose errors are repeated: a year holds every season once."""
     reweigh_every: int = 8
     """Cycles between the weights behind the combination's past errors. Daily ones take longer to no gain."""
-    late_scenarios: int = 24
-    """Past cycles that show what a missing regressor might be. Each takes a forecast of every expert."""
+    gap_scenarios: int = 24
+    """Past cycles that show what a missing input might be. Each takes a forecast of every expert."""
 
 
 class LimitSettings(NamedTuple):

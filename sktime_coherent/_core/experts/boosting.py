@@ -21,7 +21,7 @@ def fit_boosting(
     weighted = design * weight
     gram = weighted @ design.T + target.shape[1] * np.eye(len(design))
     slopes = np.linalg.solve(gram, weighted @ change)
-    inputs = _inputs(design, slopes, features)
+    inputs = tree_inputs(design, slopes, features)
     rng = np.random.default_rng(0)
     sample = np.sort(inputs[:, draw_rows(weights, target.shape[1], (2048,), rng)], axis=1)
     # Rounded and nudged, so that a change of unit moves no value across an edge.
@@ -50,14 +50,14 @@ def fit_boosting(
 def predict_boosting(model: dict[str, Array], features: Features, settings: BoostingSettings) -> Array:
     """(origins, blocks) forecasts."""
     design = features.by_block()
-    inputs = _inputs(design, model["slopes"], features)
+    inputs = tree_inputs(design, model["slopes"], features)
     change = model["slopes"] @ design + _sum_trees(
         inputs, model["split"], model["threshold"], model["leaves"]
     )
     return features.own[0] + change.reshape(features.own.shape[1:])
 
 
-def _inputs(design: Array, slopes: Array, features: Features) -> Array:
+def tree_inputs(design: Array, slopes: Array, features: Features) -> Array:
     """The design, and what trees find hard to build: the linear forecast and differences of lags."""
     change = slopes @ design
     place = np.tile(features.place, features.own.shape[1])

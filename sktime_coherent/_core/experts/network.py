@@ -16,7 +16,10 @@ def fit_network(
     features: Features, target: Array, weights: Array, settings: NetworkSettings
 ) -> dict[str, Array]:
     """Train two rectified layers and a linear shortcut with AdamW. Shapes are as in `fit_arx`."""
-    inputs, change = _inputs(features), (target - settings.kept * features.own[0]).ravel().astype(np.float32)
+    inputs, change = (
+        network_inputs(features),
+        (target - settings.kept * features.own[0]).ravel().astype(np.float32),
+    )
     rng, p = np.random.default_rng(0), inputs.shape[1]
     shapes = [(p, settings.widths[0]), settings.widths, settings.widths[1:], (p,)]
     layers = [
@@ -43,7 +46,7 @@ def fit_network(
 
 def predict_network(model: dict[str, Array], features: Features, settings: NetworkSettings) -> Array:
     """(origins, blocks) forecasts."""
-    change = _forward([model[name].astype(float) for name in _LAYERS], _inputs(features))[-1]
+    change = _forward([model[name].astype(float) for name in _LAYERS], network_inputs(features))[-1]
     return settings.kept * features.own[0] + change.reshape(features.own.shape[1:])
 
 
@@ -62,7 +65,7 @@ def _gradients(layers: list[Array], inputs: Array, target: Array, huber: float) 
     return [inputs.T @ at_first, first.T @ at_second, at_output @ second, at_output @ inputs]
 
 
-def _inputs(features: Features) -> Array:
+def network_inputs(features: Features) -> Array:
     """(origins x blocks, features)"""
     middle, log_length = features.place
     waves = [wave(2 * np.pi * turns * middle) for turns in (1, 2) for wave in (np.sin, np.cos)]

@@ -13,6 +13,7 @@ from sktime_coherent._core.experts.smoothing.seasons import find_season, mean_of
 from sktime_coherent._core.experts.smoothing.settings import SmoothingSettings
 from sktime_coherent._core.experts.smoothing.theta import fit_theta, smooth
 from sktime_coherent._core.hierarchy.blocks import Layout
+from sktime_coherent._core.series.availability import on_sale
 from sktime_coherent._core.stats.recency import recency
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.ets import filter as ets_filter
@@ -61,6 +62,7 @@ def fit_smoothed(y: Array, X: Array, levels: list[int], period: int, settings: S
     # Whole cycles, with some unknown values first, as a series has that starts later than the others.
     lead_in = [(0, 0), (3 + -(kept + 3) % period, 0)]
     y, X = np.pad(y, lead_in, constant_values=np.nan), np.pad(X, [*lead_in, (0, 0)], constant_values=np.nan)
+    y = _since_launch(y, settings)
     X = np.where(np.isnan(y)[..., None], np.nan, X)
     centres = mean_of_known(X, 1)
     swings, X = np.sqrt(mean_of_known((X - centres) ** 2, 1))[:, 0], np.nan_to_num(X - centres)
@@ -169,6 +171,15 @@ def _fit_levels(z: Array, levels: list[int], settings: SmoothingSettings) -> tup
     few = ((~np.isnan(means)).sum(axis=1) < settings.fewest_blocks).reshape(-1, n).T & (np.array(levels) > 1)
     states = np.where(few[:, None, :, None], np.nan, states)
     return states, (type(theta)(*(part[-n:] for part in theta)), ets.smoothing[-n:])
+
+
+def _since_launch(y: Array, settings: SmoothingSettings) -> Array:
+    """NaN for leading zeros, if the zeros after them are too rare for so long a run."""
+    started = on_sale(np.abs(y))
+    later = started & ~np.isnan(y)
+    rate = ((later & (y == 0)).sum(axis=1) + 1) / (later.sum(axis=1) + 2)
+    is_launch = later.any(axis=1) & (rate ** (~started & (y == 0)).sum(axis=1) < settings.launch_chance)
+    return np.where(is_launch[:, None] & ~started, np.nan, y)
 
 
 def _spikes(y: Array, period: int, settings: SmoothingSettings) -> Array:

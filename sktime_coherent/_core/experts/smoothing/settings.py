@@ -11,6 +11,8 @@ class SmoothingSettings(NamedTuple):
 
     memory: int = 40
     """The most cycles to learn from, or ten times as many periods if that is more. Older ones add nothing."""
+    launch_chance: float = 0.001
+    """Leading zeros that are less likely than this came before a launch. A closed season is likelier."""
     spike: float = 5
     """A lone value is dropped if it lies this many times farther out than all but the worst 5% do."""
     least_spike: float = 0.9
@@ -31,13 +33,13 @@ class SmoothingSettings(NamedTuple):
 
     alphas: tuple[float, ...] = (0.02, 0.05, 0.1, 0.15, 0.22, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
     """Theta's smoothing rates. It averages them by their likelihood, which beats the best one."""
-    least_drift: float = 0.5
-    """The share of the long-run slope that Theta always keeps, as the classic method does."""
-    clear_drift: float = 4
+    least_drift: float = 0.6
+    """The share of the long-run slope that Theta always keeps. The classic method keeps a half."""
+    clear_drift: float = 3
     """The slope's t-statistic at which Theta keeps half of the rest."""
-    sure_drift: float = 30
+    sure_drift: float = 20
     """The same for the share that ETS does not damp. Only a nearly straight line comes this high."""
-    fewest_blocks: int = 4
+    fewest_blocks: int = 6
     """A level with fewer blocks takes the forecast of the single periods."""
     level_power: float = -1
     """A block's weight is its length to this power. Long blocks give few values to learn from."""
@@ -48,7 +50,7 @@ class SmoothingSettings(NamedTuple):
     """Factor on those errors, which are in sample and so too small."""
     persistence: float = 0.1
     """The least share of an error that lasts. Any level moves in the end."""
-    drift_doubt: float = 1.0
+    drift_doubt: float = 1.4
     """Standard errors of the slope that a path's slope is off by."""
     drift_change: float = 0.5
     """The share of the slope that it is off by besides, since trends break."""
