@@ -8,6 +8,7 @@ except ImportError as error:
     ) from error
 
 from sktime_coherent.plotting.blocks import plot_blocks, plot_weights
+from sktime_coherent.plotting.components import plot_components
 from sktime_coherent.plotting.fans import plot_fan, plot_fans
 from sktime_coherent.plotting.levels import plot_calibration, plot_scores
 from sktime_coherent.plotting.orders import plot_regret, plot_stock, plot_stockouts
@@ -15,6 +16,7 @@ from sktime_coherent.plotting.orders import plot_regret, plot_stock, plot_stocko
 __all__ = [
     "plot_blocks",
     "plot_calibration",
+    "plot_components",
     "plot_fan",
     "plot_fans",
     "plot_regret",

@@ -19,9 +19,9 @@ from sktime_coherent._core.parameters import check_choice, check_count
 from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.sales import read_sales
-from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent._sktime.upper import upper_model
 from sktime_coherent.topdown import stored
+from sktime_coherent.topdown.explained import ExplainedForecaster
 from sktime_coherent.topdown.plan import Plan
 from sktime_coherent.topdown.record import Options, RetailRecord, Series
 
@@ -31,7 +31,7 @@ _ITEM_MODELS: dict[str, Callable[[float, bool], ItemModel]] = {
 }
 
 
-class TopDownForecaster(SampleForecaster):
+class TopDownForecaster(ExplainedForecaster):
     """Forecasts some upper levels, and splits the draws of the lowest of them."""
 
     _tags: ClassVar[dict[str, Any]] = {"capability:exogenous": True, "capability:categorical_in_X": True}

@@ -31,6 +31,7 @@ def shown(ax):
         lambda names: plotting.plot_scores({name: pd.Series({"total": 1}) for name in names}),
         lambda names: plotting.plot_scores(pd.Series(1, names)),
         lambda names: plotting.plot_weights(pd.DataFrame(0.2, WEIGHTS, names)),
+        lambda names: plotting.plot_components(pd.DataFrame(1, [0, 1], ["level", *names])),
         lambda names: plotting.plot_regret(pd.DataFrame(1, [0, 1], names), reference="_x"),
     ],
 )

@@ -136,8 +136,8 @@ class PooledItems:
         """See `ItemModel`."""
         return 1.0 if state.goes_by_clock else state.effects.driven
 
-    def forecast(self, state: ItemState, data: ItemData) -> ItemForecast:
-        """See `ItemModel`."""
+    def part_arguments(self, state: ItemState, data: ItemData) -> tuple[list[Array], list[tuple]]:
+        """The series in parts, and for each the arguments of a task such as `_forecast_part`."""
         store, workers, groups = data.store, data.store.workers, pooling_groups(data.store.hierarchy)
         parts, shared = (
             cut_into_parts(groups.peers, groups.above),
@@ -153,6 +153,11 @@ class PooledItems:
             )
             for series in parts
         ]
+        return parts, arguments
+
+    def forecast(self, state: ItemState, data: ItemData) -> ItemForecast:
+        """See `ItemModel`."""
+        (parts, arguments), store, workers = self.part_arguments(state, data), data.store, data.store.workers
         results = workers.each(_forecast_part, arguments, "Fitting items", 2)
         kept = workers.keep([handle for pair in results for handle in pair])
         branch_of = store.hierarchy.groups[data.level]
