@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -28,6 +28,8 @@ class DataTags(NamedTuple):
     """Columns of `X` that are known only once a period is over. They are never covariates."""
     absent: float = 0.0
     """What a row that is absent from `y` stands for."""
+    blocks: Callable[[Any], Any] | None = None
+    """If series are independent only block by block: from a frame of their keys to each one's block."""
 
 
 def data_tags(estimator: Any) -> DataTags:

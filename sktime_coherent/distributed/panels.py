@@ -74,7 +74,9 @@ def by_series(estimator: Estimator, source: Source, job: Job, result: dict[Any, 
 
 
 def _partitions(estimator: Estimator, keys: pd.DataFrame, most: int) -> Array:
-    """The partition of each series."""
+    """The partition of each series. A block of series that learn from each other has one to itself."""
+    if (blocks := estimator.data_tags().blocks) is not None:
+        return np.asarray(blocks(keys))
     return np.arange(len(keys)) * min(most, len(keys)) // len(keys)
 
 

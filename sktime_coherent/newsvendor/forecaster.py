@@ -29,6 +29,7 @@ from sktime_coherent._sktime.estimator import DataTags
 from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent.newsvendor import stored
 from sktime_coherent.newsvendor.options import known_afterwards, read_columns, read_flow, read_rules
+from sktime_coherent.newsvendor.pooling import UNPOOLED, Pooler, series_blocks
 
 
 class ICGPSNewsvendor(SampleForecaster):
@@ -57,6 +58,9 @@ class ICGPSNewsvendor(SampleForecaster):
         Whether a flag means demand > sales, as in the paper, and not demand >= sales.
     covariates : "auto", list or None, default "auto"
         Columns of `X` that are known in advance, such as promotions. "auto" takes all other columns.
+    pooled : bool, default True
+        Whether series learn the effects of covariates and the yearly pattern from each other, and from
+        earlier years. With False, a series' result depends on its own rows alone.
     policy : {"myopic", "path"}, default "myopic"
         "myopic" orders the service-level quantile of the period's own demand. "path" is the paper's: it
         draws one path of past and future demand that agrees with every stock-out, and orders its quantile.
@@ -118,6 +122,7 @@ class ICGPSNewsvendor(SampleForecaster):
         opening_hours: float | None = None,
         strict: bool = False,
         covariates: Any = "auto",
+        pooled: bool = True,
         policy: str = "myopic",
         lookahead: int = 100,
         max_order: Any = None,
@@ -137,6 +142,7 @@ class ICGPSNewsvendor(SampleForecaster):
         self.opening_hours = opening_hours
         self.strict = strict
         self.covariates = covariates
+        self.pooled = pooled
         self.policy = policy
         self.lookahead = lookahead
         self.max_order = max_order
@@ -214,11 +220,14 @@ class ICGPSNewsvendor(SampleForecaster):
     def data_tags(self) -> DataTags:
         """How this estimator reads a table."""
         return DataTags(
-            independent_series=True, known_afterwards=known_afterwards(self.get_params(deep=False))
+            independent_series=True,
+            blocks=series_blocks if self.pooled else None,
+            known_afterwards=known_afterwards(self.get_params(deep=False)),
         )
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         check_choice("policy", self.policy, ["myopic", "path"])
+        check_choice("pooled", self.pooled, [True, False])
         check_count("lookahead", self.lookahead)
         check_count("n_samples", self.n_samples)
         columns = read_columns(self.get_params(deep=False))
@@ -234,20 +243,27 @@ class ICGPSNewsvendor(SampleForecaster):
             f"{n_series:,} series with {n_covariates} covariates",
             "Name fewer with covariates=[...], fit the series in parts",
         )
+        pooled = UNPOOLED
+        if self.pooled:
+            pooled, days = Pooler(ledger, rules, flow.engine(self.device, self._workers()), seed).learn(days)
         self._record = stored.NewsvendorRecord(
-            seed, flow, ledger, FilterState.of(days, rules, self._workers())
+            seed, flow, ledger, FilterState.of(days, rules, self._workers()), pooled
         )
         return self
 
     def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
         rows, workers, filtered = read_rows(y.index, like=self.cutoff), self._workers(), self._record.filtered
-        ledger, (past, source, new) = self._record.ledger.enter(rows, y, X, filtered.history)
+        ledger, entries = self._record.ledger.enter(rows, y, X, filtered.history)
+        pooler = Pooler(ledger, filtered.rules, self._engine(), self._record.seed)
+        pooled, (past, source, new) = pooler.enter(
+            self._record.pooled, filtered.history, entries, update_params
+        )
         if past is not None and source is not None:
             self._read_costs(ledger.keys)
             filtered = filtered.corrected(past, source, workers)
         if new is not None:
             filtered = filtered.appended(new, workers)
-        self._record = self._record._replace(ledger=ledger, filtered=filtered)
+        self._record = self._record._replace(ledger=ledger, filtered=filtered, pooled=pooled)
 
     def _restore(self, record: stored.NewsvendorRecord) -> None:
         self._record = record if record.ledger.cycle else stored.reread(record)
@@ -275,10 +291,10 @@ class ICGPSNewsvendor(SampleForecaster):
         return self._record.ledger.keys
 
     def _engine(self) -> Engine:
-        return Engine(self._record.flow.head(), self._record.flow.backbone, self.device, self._workers())
+        return self._record.flow.engine(self.device, self._workers())
 
     def _demand(self, steps: Array, X: pd.DataFrame | None) -> DemandForecast:
-        seed, _, ledger, filtered = self._record
+        seed, _, ledger, filtered, _ = self._record
         return DemandForecast(
             self._engine(),
             filtered,
@@ -290,7 +306,7 @@ class ICGPSNewsvendor(SampleForecaster):
 
     def _known(self, steps: Array, X: pd.DataFrame | None) -> tuple[Array, Array]:
         covariates = self._record.ledger.future(X, self._times(steps))
-        return covariates, covariates[..., :0]
+        return covariates, self._record.pooled.ahead(covariates, len(self._record.ledger.calendar) + steps)
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None) -> pd.DataFrame:
         steps, rule = self._steps(fh), PathRule(self.lookahead) if self.policy == "path" else myopic

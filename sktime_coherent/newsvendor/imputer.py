@@ -7,7 +7,6 @@ import pandas as pd
 from sktime.forecasting.base import BaseForecaster
 
 from sktime_coherent._core.demand.completion import TRIM, complete
-from sktime_coherent._core.demand.forecast import Engine
 from sktime_coherent._core.demand.state import SalesHistory
 from sktime_coherent._core.draws.seeds import draw_seed
 from sktime_coherent._core.parameters import check_choice
@@ -20,6 +19,7 @@ from sktime_coherent._sktime.transformer import FrameTransformer
 from sktime_coherent.newsvendor import stored
 from sktime_coherent.newsvendor.options import known_afterwards, read_columns, read_flow, read_rules
 from sktime_coherent.newsvendor.pipeline import DemandPipeline
+from sktime_coherent.newsvendor.pooling import UNPOOLED, Pooler, series_blocks
 
 
 class CensoredDemandImputer(FrameTransformer):
@@ -35,7 +35,7 @@ class CensoredDemandImputer(FrameTransformer):
 
     Parameters
     ----------
-    stockout, stock, hours_out, opening_hours, strict, covariates, unit, sp
+    stockout, stock, hours_out, opening_hours, strict, covariates, pooled, unit, sp
         As in `ICGPSNewsvendor`.
     model, device, n_jobs, random_state
         Likewise.
@@ -78,6 +78,7 @@ class CensoredDemandImputer(FrameTransformer):
         opening_hours: float | None = None,
         strict: bool = False,
         covariates: Any = "auto",
+        pooled: bool = True,
         method: str = "draw",
         trim: float = TRIM,
         unit: str | float = "auto",
@@ -93,6 +94,7 @@ class CensoredDemandImputer(FrameTransformer):
         self.opening_hours = opening_hours
         self.strict = strict
         self.covariates = covariates
+        self.pooled = pooled
         self.method = method
         self.trim = trim
         self.unit = unit
@@ -110,19 +112,24 @@ class CensoredDemandImputer(FrameTransformer):
     def data_tags(self) -> DataTags:
         """How this estimator reads a table."""
         return DataTags(
-            independent_series=True, known_afterwards=known_afterwards(self.get_params(deep=False))
+            independent_series=True,
+            blocks=series_blocks if self.pooled else None,
+            known_afterwards=known_afterwards(self.get_params(deep=False)),
         )
 
     def _fit(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
         check_choice("method", self.method, ["draw", "mean"])
         if not (isinstance(self.trim, int | float) and 0 <= self.trim < 1):
             raise ValueError(f"trim must be a number from 0 to below 1, not {self.trim!r}.")
-        self._workers()
+        check_choice("pooled", self.pooled, [True, False])
+        workers, pooled = self._workers(), UNPOOLED
         columns, rows = read_columns(self.get_params(deep=False)), read_rows(X.index)
         flow = read_flow(self.model, rows.calendar)
         rules = read_rules(rows.calendar, self.sp, self.strict, self.unit, flow.settings)
         seed, (ledger, days) = draw_seed(self.random_state), Ledger.open(rows, X, y, columns, rules.cycle)
-        self._record = stored.ImputerRecord(seed, flow, ledger, rules, SalesHistory((days,)))
+        if self.pooled:
+            pooled, days = Pooler(ledger, rules, flow.engine(self.device, workers), seed).learn(days)
+        self._record = stored.ImputerRecord(seed, flow, ledger, rules, SalesHistory((days,)), pooled)
         return self
 
     def _restore(self, record: stored.ImputerRecord) -> None:
@@ -132,12 +139,11 @@ class CensoredDemandImputer(FrameTransformer):
         self._record = record
 
     def _update(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> Self:
-        _, ledger, history = self._with(X, y)
-        self._record = self._record._replace(ledger=ledger, history=history)
+        self._record = self._with(X, y, refit=True)[1]
         return self
 
     def _transform(self, X: pd.DataFrame, y: pd.DataFrame | None = None) -> pd.DataFrame:
-        rows, ledger, history = self._with(X, y)
+        rows, (seed, flow, ledger, rules, history, _) = self._with(X, y, refit=False)
         first = ledger.calendar.get_loc(rows.calendar[0])
         series = match_keys(rows.keys, ledger.keys)
         chosen = slice(None) if np.array_equal(series, np.arange(len(ledger.keys))) else series
@@ -145,9 +151,9 @@ class CensoredDemandImputer(FrameTransformer):
         is_bottom = bottom_mask(rows.keys)
         if is_bottom.any():
             days = days._replace(sold_out=days.sold_out & is_bottom[:, None])
-        engine = Engine(self._record.flow.head(), self._record.flow.backbone, self.device, self._workers())
-        seeds = ledger.seeds(self._record.seed)[chosen] if self.method == "draw" else None
-        demand = complete(engine, days, self._record.rules, seeds, first, self.trim)[:, first:]
+        engine = flow.engine(self.device, self._workers())
+        seeds = ledger.seeds(seed)[chosen] if self.method == "draw" else None
+        demand = complete(engine, days, rules, seeds, first, self.trim)[:, first:]
         if is_bottom.any() and not is_bottom.all():
             gain = np.nan_to_num(demand - days.sales[:, first:])[is_bottom]
             demand[~is_bottom] += membership(rows.keys[is_bottom], rows.keys[~is_bottom]) @ gain
@@ -163,14 +169,18 @@ class CensoredDemandImputer(FrameTransformer):
         index = long_index(rows.keys, rows.calendar, X.index.names)[absent.ravel()]
         return pd.DataFrame(demand[absent], index, X.columns)
 
-    def _with(self, sales: pd.DataFrame, flags: pd.DataFrame | None) -> tuple[Rows, Ledger, SalesHistory]:
-        """The rows of `sales`, and the known history with them laid over it."""
-        rows = read_rows(sales.index, like=self._record.ledger.calendar)
-        ledger, (past, _, new) = self._record.ledger.enter(
-            rows, sales, flags, self._record.history, gap=np.nan
-        )
-        history = self._record.history if past is None else SalesHistory((past,))
-        return rows, ledger, history if new is None else history.appended(new)
+    def _with(
+        self, sales: pd.DataFrame, flags: pd.DataFrame | None, refit: bool
+    ) -> tuple[Rows, stored.ImputerRecord]:
+        """The rows of `sales`, and the record with them laid over its history."""
+        seed, flow, ledger, rules, history, pooled = self._record
+        rows = read_rows(sales.index, like=ledger.calendar)
+        ledger, entries = ledger.enter(rows, sales, flags, history, gap=np.nan)
+        pooler = Pooler(ledger, rules, flow.engine(self.device, self._workers()), seed)
+        pooled, (past, _, new) = pooler.enter(pooled, history, entries, refit)
+        history = history if past is None else SalesHistory((past,))
+        history = history if new is None else history.appended(new)
+        return rows, self._record._replace(ledger=ledger, history=history, pooled=pooled)
 
     @classmethod
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from sktime_coherent._core.demand.forecast import Engine
 from sktime_coherent._core.demand.settings import FORMAT_1, BankSettings
 from sktime_coherent._core.optional import require
 from sktime_coherent._core.typing import Array
@@ -101,6 +102,10 @@ class DemandFlow:
     def __setstate__(self, state: dict[str, Any]) -> None:
         plain = state.get("settings")
         vars(self).update(state, settings=BankSettings.from_json(plain) if plain else FORMAT_1)
+
+    def engine(self, device: str, workers: int) -> Engine:
+        """The model, ready to run on so many threads, and with any Chronos-2 on this `device`."""
+        return Engine(self.head(), self.backbone, device, workers)
 
     def head(self) -> "Head":
         """The network, frozen and in float64, where its splines invert accurately. It is shared."""

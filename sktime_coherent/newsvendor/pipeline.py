@@ -66,7 +66,8 @@ class DemandPipeline(SampleForecaster):
         """How this estimator reads a table: as its steps do."""
         first, last = data_tags(self.imputer), data_tags(self.forecaster)
         afterwards = tuple(dict.fromkeys(first.known_afterwards + last.known_afterwards))
-        return DataTags(first.independent_series and last.independent_series, afterwards, first.absent)
+        independent = first.independent_series and last.independent_series
+        return DataTags(independent, afterwards, first.absent, first.blocks or last.blocks)
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         self.imputer_ = self.imputer.clone()

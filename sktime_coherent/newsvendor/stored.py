@@ -8,6 +8,7 @@ import pandas as pd
 
 from sktime_coherent._core.demand.bank import Bank
 from sktime_coherent._core.demand.days import Days
+from sktime_coherent._core.demand.pooled import PanelEffects
 from sktime_coherent._core.demand.settings import FORMAT_1, BankSettings, Memory, ReadingSettings
 from sktime_coherent._core.demand.state import FilterState, SalesHistory, SalesRules
 from sktime_coherent._core.typing import Array
@@ -18,6 +19,7 @@ from sktime_coherent._frames.sales import Sales
 from sktime_coherent._sktime.storage import Format, typed
 from sktime_coherent.newsvendor.model import DemandFlow
 from sktime_coherent.newsvendor.options import read_rules
+from sktime_coherent.newsvendor.pooling import Pooled
 
 
 class NewsvendorRecord(NamedTuple):
@@ -27,6 +29,7 @@ class NewsvendorRecord(NamedTuple):
     flow: DemandFlow
     ledger: Ledger
     filtered: FilterState
+    pooled: Pooled = Pooled()
 
 
 class ImputerRecord(NamedTuple):
@@ -37,6 +40,7 @@ class ImputerRecord(NamedTuple):
     ledger: Ledger
     rules: SalesRules
     history: SalesHistory
+    pooled: Pooled = Pooled()
 
 
 class SampledRecord(NamedTuple):
@@ -122,6 +126,8 @@ _TYPES: dict[str, type] = {
     "regressors": Regressors,
     "columns": ColumnRoles,
     "ledger": Ledger,
+    "pooled": Pooled,
+    "panel-effects": PanelEffects,
     "days": Days,
     "history": SalesHistory,
     "rules": SalesRules,

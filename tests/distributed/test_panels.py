@@ -1,9 +1,11 @@
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
 from sktime_coherent import ICGPSNewsvendor, TemporalCoherentCombiner
+from sktime_coherent.datasets import make_stockouts
 from sktime_coherent.distributed import forecast_quantiles
 
 ALPHA = [0.1, 0.9]
@@ -56,3 +58,13 @@ def test_newsvendor_with_flags_in_the_table_and_a_calendar(client, shop):
     X = keys.merge(calendar.reset_index(), how="cross").set_index(shop.index.names)
     X["stockout"] = table["stockout"].reindex(X.index, fill_value=False)
     assert_as_local(result, ICGPSNewsvendor(), table[["sales"]], X, [1, 2])
+
+
+def test_series_that_learn_from_each_other_stay_in_their_blocks(monkeypatch):
+    monkeypatch.setattr("sktime_coherent._core.demand.pooled.BLOCK", 4)
+    sales, X, X_future, _ = make_stockouts(n_stores=3, n_items=5, n_days=400, horizon=2)
+    request = {"time": "date", "target": "sales", "fh": [1, 2], "alpha": ALPHA}
+    with dask.config.set({"scheduler": "synchronous", "dataframe.shuffle.method": "tasks"}):
+        result = forecast_quantiles(ICGPSNewsvendor(), partitioned(sales.join(X)), X=X_future, **request)
+        assert result.npartitions > 3
+        assert_as_local(result, ICGPSNewsvendor(), sales, pd.concat([X, X_future]), [1, 2])

@@ -177,13 +177,13 @@ def test_flags_from_the_future_change_nothing(data, params):
 
 
 @pytest.mark.parametrize("params", POLICIES)
-def test_a_series_depends_on_nothing_but_itself(data, params):
+def test_a_series_that_is_not_pooled_depends_on_nothing_but_itself(data, params):
     X, mine = pd.concat([data.X, data.X_future]), ("store_2", "item_2")
     is_mine = data.y.index.droplevel("date").isin([mine])
     y = data.y[~is_mine | (day(data.y) >= 10)].mask(lambda y: np.c_[np.arange(len(y)) == 3], 0.123)
     X = X.drop(data.y.index.difference(y.index))
-    together = ICGPSNewsvendor(n_samples=20, n_jobs=2, **params).fit(y, X=X, fh=WEEK)
-    alone = ICGPSNewsvendor(n_samples=20, n_jobs=1, **params).fit(
+    together = ICGPSNewsvendor(n_samples=20, n_jobs=2, pooled=False, **params).fit(y, X=X, fh=WEEK)
+    alone = ICGPSNewsvendor(n_samples=20, n_jobs=1, pooled=False, **params).fit(
         y.loc[[mine[0]], [mine[1]], :], X=X, fh=WEEK
     )
     for method in ("predict", "predict_samples", "completed_history"):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sktime_coherent._core.demand import bank, chronos
-from sktime_coherent._core.demand.covariates import standardise
 from sktime_coherent._core.demand.state import FilterState, SalesRules, chunks
 from sktime_coherent._core.draws.joint import LOGITS, joint_draws
 from sktime_coherent._core.draws.paths import PathMap
@@ -162,7 +161,7 @@ class DemandForecast:
 
         def work(rows: slice) -> Array:
             (law, anchors), unit = self._law(rows), self.units[rows]
-            if len(every) > len(self.steps) or self._known[0].shape[2]:
+            if len(every) > len(self.steps) or any(part.shape[2] for part in self._known):
                 usual = np.zeros((len(unit), len(every), self._known[0].shape[2]))
                 ahead = Ahead(every, self.phase, usual, self.filtered.next_offsets(rows)[:, self.phase])
                 anchors = step_features(state[rows], unit, self.filtered.rules.bank, ahead)[1]
@@ -193,7 +192,8 @@ class DemandForecast:
         filtered, unit, phase = self.filtered, self.units[rows], self.phase[self.steps - 1]
         covariates, effect = (part[rows] for part in self._known)
         offset = filtered.next_offsets(rows)[:, phase] + effect.sum(axis=2)
-        ahead = Ahead(self.steps, phase, standardise(covariates, filtered.scales[rows]), offset)
+        own = filtered.rules.own_covariates(covariates, filtered.scales[rows], effect)
+        ahead = Ahead(self.steps, phase, own, offset)
         features, anchors = step_features(filtered.values[rows], unit, filtered.rules.bank, ahead)
         forecast = None if self._backbone is None else self._backbone[rows, self.steps - 1]
         step, unit = np.tile(self.steps, len(unit)), np.repeat(unit, len(self.steps))

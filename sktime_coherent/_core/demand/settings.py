@@ -75,6 +75,8 @@ class ReadingSettings(NamedTuple):
     """The squared t-value from which a factor counts. A week has 168 hours, so many reach 4 by chance."""
     opening: int = 3
     """The first cycles of a series, by whose end its pattern is known."""
+    own_share: float = 0.35
+    """Of the filters' prior spread of a covariate's effect, which is left once the panel's is taken out."""
     least_time: float = 0.15
     """Sales in less of the selling time say little of the rest, and count as a plain stock-out."""
     traffic: float = 0.4

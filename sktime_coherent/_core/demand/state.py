@@ -104,16 +104,19 @@ class SalesRules:
         sales, effect = days.sales * np.exp((few - 1) * shorter), days.effect.sum(axis=2) + few * shorter
         return days._replace(sales=sales, sold_out=days.sold_out & np.isnan(share), effect=effect[..., None])
 
+    def own_covariates(self, covariates: Array, scales: Array, effect: Array) -> Array:
+        """As the filters take them. They count for less if the panel's `effect` is known."""
+        return standardise(covariates, scales) * (self.settings.own_share if effect.shape[2] else 1)
+
     def read(self, days: Days, unit: Array, scales: Array, first: int = 0) -> Readings:
         """The periods from `first` on, as the filters take them. It needs the `reach` before them too."""
+        covariates = self.own_covariates(days.covariates[:, first:], scales, days.effect)
         days = self.timed(days, unit)
         new = days.take(periods=slice(first, None))
         offset, least = new.effect.sum(axis=2, dtype=float), self.least_demand(new, unit)
         if self.n_days:
             offset += profile.past_offsets(days, first, self.bank.sp, self.n_days, self.settings)
-        return Readings(
-            new.sales, least, new.sold_out, standardise(new.covariates, scales), new.phase, offset
-        )
+        return Readings(new.sales, least, new.sold_out, covariates, new.phase, offset)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from sktime_coherent._core.hierarchy.structure import group_sums
 from sktime_coherent._core.items.data import Groups, Items, Timeline
 from sktime_coherent._core.items.design import Design
 from sktime_coherent._core.items.pooling import Prior, design_effects, learnt_variance, own_effects, pool
-from sktime_coherent._core.items.scaled import Scaled
+from sktime_coherent._core.items.scaled import Blocks, Scaled
 from sktime_coherent._core.items.terms import Scale, Term, build_design, calendar_terms, further_terms
 from sktime_coherent._core.items.yearly import BANDS, own_recurrence, yearly_design, yearly_terms
 from sktime_coherent._core.typing import Array
@@ -167,26 +167,19 @@ class Effects:
             scaled.blocks.merged(scaled.settings.year_blocks),
             np.tile(prior.start, (len(error), 1)),
         )
-        pattern = design.effect(slopes)[:, : timeline.past]
-        if self._learn:  # how much recurs on the whole, which is better known than any one band's slope
+        if self._learn:
             precision = scaled.precision(error, weight, robust=False)
-            pattern = blocks.centred(pattern, precision)
-            products = (precision * pattern * blocks.centred(error, precision)).sum(axis=0, dtype=float)
-            squares = (precision * pattern**2).sum(axis=0, dtype=float)
-            share = products.sum() / (squares.sum() + 1e-9)
-            doubt = ((products - share * squares) ** 2).sum() * _OVERLAP + squares.sum()
-            evidence = squares.sum() ** 2 / (doubt + 1e-9)
-            share = (evidence * share + _PRIOR_EVIDENCE) / (evidence + _PRIOR_EVIDENCE)
+            past = design.during(slice(timeline.past))
+            share = _recurrence(terms, past, slopes, error, precision, blocks)
             share = np.where(
                 [term.kind == "peaks" and term.detail == 0 for term in terms],
-                min(_PEAKS_RECUR * share, 1),
+                np.minimum(_PEAKS_RECUR * share, 1),
                 share,
             ).clip(0, 1.5)
             slopes, prior = share * slopes, prior._replace(start=share * prior.start)
-            pattern = design.effect(slopes)[:, : timeline.past]
             prior.variance[:] = scaled.settings.year_doubt**2 * np.clip(share, 1e-3, 1) ** 2
             self.model = self.model._replace(yearly=Regression(terms, prior))
-        error = blocks.centred(error - pattern, weight)
+        error = blocks.centred(error - design.effect(slopes)[:, : timeline.past], weight)
         weight = scaled.precision(error, weight)
         error = blocks.centred(error, weight)
         gram, scores = design.normal_equations(error, weight, blocks.starts)
@@ -253,22 +246,34 @@ class Effects:
         return model._replace(driven=float(explained / (1 + explained)))
 
 
-def learn_effects(items: Items, scaled: Scaled, timeline: Timeline) -> Effects:
-    """Choose the terms and learn their priors, on a sample of series."""
+def learn_effects(items: Items, scaled: Scaled, timeline: Timeline, further: bool = True) -> Effects:
+    """Choose the terms and learn their priors, on a sample of series.
+
+    Without `further`, each covariate has one term, which is not put to any test.
+    """
     settings = scaled.settings
     scales = [Scale.of(values[:, : timeline.past]) for values in items.covariates]
     together, apart = calendar_terms(items, timeline, settings)
     values = [Term("value", number) for number, scale in enumerate(scales) if scale.size]
     apart += [term for term in values if scales[term.covariate].rare]
     values = [term for term in values if not scales[term.covariate].rare]
-    strong = _strong_covariates(together + values, scales, items, scaled, timeline) if values else []
-    together += values + [term for j in strong for term in further_terms(j, scales[j], items, timeline)]
+    together += values
+    effect = noise = np.zeros(len(together))
+    if values:
+        effect, noise = _common_effects(together, scales, items, scaled, timeline)
+    is_strong = np.abs(effect) > np.maximum(settings.strong, _SIGNIFICANT * noise)
+    strong = [
+        term.covariate for term, chosen in zip(together, is_strong, strict=True) if chosen and term in values
+    ]
+    if further:
+        together += [term for j in strong for term in further_terms(j, scales[j], items, timeline)]
     yearly = yearly_terms(_tiers(items.groups), timeline, settings)
     recurring = [settings.year_priors[BANDS.index(term.kind)] for term in yearly]
-    weak = [term.covariate for term in values if term.covariate not in strong]
+    weak = [term.covariate for term in values if further and term.covariate not in strong]
     model = EffectModel(
         scales,
-        Regression.first(together),
+        # From zero, one campaign in all series would pass for an error that they share.
+        Regression.first(together, None if further else effect.clip(-_LARGEST_STEP, _LARGEST_STEP).tolist()),
         Regression.first(yearly, recurring),
         Regression.first(apart),
         weak,
@@ -277,10 +282,10 @@ def learn_effects(items: Items, scaled: Scaled, timeline: Timeline) -> Effects:
     return Effects(model, items, scaled, timeline, learn=True)
 
 
-def _strong_covariates(
+def _common_effects(
     terms: list[Term], scales: list[Scale], items: Items, scaled: Scaled, timeline: Timeline
-) -> list[int]:
-    """Those with a large and significant effect, in one regression of all series."""
+) -> tuple[Array, Array]:
+    """The terms' coefficients in one regression of all series, and their standard errors."""
     error, weight = scaled.errors(np.zeros(scaled.sales.shape, np.float32))
     weight = scaled.precision(scaled.blocks.centred(error, weight), weight)
     design: Design = build_design(terms, scales, items, scaled, timeline)
@@ -292,12 +297,28 @@ def _strong_covariates(
     )
     inverse = np.linalg.inv(gram + np.diag(1e-3 * gram.diagonal() + 1))
     by_block = scores @ inverse
-    effect = by_block.sum(axis=0)
-    noise = np.sqrt(inverse.diagonal() + by_block.var(axis=0) * len(by_block))
-    chosen = np.abs(effect) > np.maximum(scaled.settings.strong, _SIGNIFICANT * noise)
-    return [
-        term.covariate for term, strong in zip(terms, chosen, strict=True) if strong and term.kind == "value"
-    ]
+    return by_block.sum(axis=0), np.sqrt(inverse.diagonal() + by_block.var(axis=0) * len(by_block))
+
+
+def _recurrence(
+    terms: list[Term], design: Design, slopes: Array, error: Array, precision: Array, blocks: Blocks
+) -> Array:
+    """(k,) how much of its tier's yearly pattern recurs, which is better known than any one band's slope.
+
+    Each tier is measured on what the coarser ones leave. Else the noise of small groups would dilute all.
+    """
+    left, tier = blocks.centred(error, precision), np.array([term.detail for term in terms])
+    share = np.ones(len(terms))
+    for own in tier == np.unique(tier)[:, None]:
+        pattern = blocks.centred(design.effect(slopes * own), precision)
+        products = (precision * pattern * left).sum(axis=0, dtype=float)
+        squares = (precision * pattern**2).sum(axis=0, dtype=float)
+        found = products.sum() / (squares.sum() + 1e-9)
+        doubt = ((products - found * squares) ** 2).sum() * _OVERLAP + squares.sum()
+        evidence = squares.sum() ** 2 / (doubt + 1e-9)
+        share[own] = found = (evidence * found + _PRIOR_EVIDENCE) / (evidence + _PRIOR_EVIDENCE)
+        left -= np.float32(np.clip(found, 0, 1.5)) * pattern
+    return share
 
 
 def _recur(scores: Array, tiers: list[Array | None]) -> Array:
