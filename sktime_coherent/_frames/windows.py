@@ -63,7 +63,7 @@ class Windows(NamedTuple):
 def read_windows(windows: Any, history: pd.Index, horizon: int | None) -> Windows:
     """Read the argument of `predict_totals`, after the calendar `history`."""
     if isinstance(windows, Mapping) and windows:
-        steps = [_steps(name, window, history) for name, window in windows.items()]
+        steps = [window_steps(name, window, history) for name, window in windows.items()]
         return from_steps(pd.Index(list(windows), tupleize_cols=False), steps, history)
     if not isinstance(windows, str):
         raise ValueError(
@@ -115,7 +115,7 @@ def as_periods(calendar: pd.Index, alias: Any) -> pd.PeriodIndex:
     return periods
 
 
-def _steps(name: Any, window: Any, history: pd.Index) -> Array:
+def window_steps(name: Any, window: Any, history: pd.Index) -> Array:
     """The steps of one named window: given as such, as times, or as longer periods."""
     what = f"The window {name!r}"
     given = pd.Index(window if pd.api.types.is_list_like(window) else [window])

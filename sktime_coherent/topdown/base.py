@@ -1,5 +1,6 @@
 """What the two top-down estimators share: everything but their parameters."""
 
+import copy
 from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -18,6 +19,7 @@ from sktime_coherent._core.items.static import StaticShares
 from sktime_coherent._core.parameters import check_choice, check_count
 from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.typing import Array
+from sktime_coherent._frames.forecast_tables import indexed
 from sktime_coherent._frames.sales import read_sales
 from sktime_coherent._sktime.upper import upper_model
 from sktime_coherent.topdown import stored
@@ -60,6 +62,34 @@ class TopDownForecaster(ExplainedForecaster):
     def upper_selection_(self) -> pd.DataFrame | None:
         """Why each level was chosen or not."""
         return self._record.selection
+
+    def with_forecasts(self, table: Any, exact: bool = False, past: Any = None) -> Self:
+        """A fitted copy that goes by forecasts made elsewhere. This estimator stays as it is.
+
+        Where `table` has a forecast, it replaces ours. Forecasts at several levels are reconciled with each
+        other by MinT. Calls can be chained, and what they give outlasts an `update`.
+
+        Parameters
+        ----------
+        table : pandas.DataFrame or pandas.Series
+            For any series, totals and times after the cutoff. It is indexed like a prediction, or has the
+            keys and the time as columns, as the output of statsforecast, mlforecast and Chronos has. One
+            column is a mean. Columns such as ``0.9`` or ``"ETS-hi-80"`` are quantiles. A first level
+            ``"sample"`` makes draws.
+        exact : bool, default=False
+            If True, `table` holds overrides, which every draw meets. Their time may be a longer
+            `pandas.Period`, for a total over it.
+        past : pandas.DataFrame or pandas.Series, optional
+            The same source's forecasts of times up to the cutoff. Their errors give the weights, and any
+            spreads that `table` lacks. By default our own spreads do.
+        """
+        if self._column_models is not None:
+            raise ValueError("with_forecasts needs a model of one column of y. Fit one to each.")
+        check_choice("exact", exact, [True, False])
+        names, nodes, twin = self._index_names, self._series.nodes, copy.copy(self)
+        past = None if past is None else indexed(past, names, nodes, "past")
+        twin._keep(self._plan.with_forecasts(indexed(table, names, nodes, "table"), exact, past))  # noqa: SLF001
+        return twin
 
     def __rmul__(self, other: Any) -> Any:
         from sktime_coherent.topdown.pipeline import guarded  # sktime's pipelines are slow to import

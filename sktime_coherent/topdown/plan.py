@@ -25,10 +25,12 @@ from sktime_coherent._core.upper.protocol import UpperData, UpperModel
 from sktime_coherent._core.upper.selection import choose_levels
 from sktime_coherent._frames.calendar import following
 from sktime_coherent._frames.covariates import all_terms
+from sktime_coherent._frames.given import Forecasts, Planned
 from sktime_coherent._frames.nodes import Nodes
 from sktime_coherent._frames.regressors import Regressors, read_regressors
 from sktime_coherent._frames.sales import Sales, read_sales
 from sktime_coherent._sktime.upper import upper_model
+from sktime_coherent.topdown.given import run_with_given
 from sktime_coherent.topdown.model_data import item_data, upper_data
 from sktime_coherent.topdown.record import Options, RetailRecord, Series
 
@@ -130,12 +132,31 @@ class Plan:
             nodes = self.options.nodes(sales)
         outgrown = refit and len(calendar) >= _REFIT_GROWTH * record.fitted_length
         if outgrown or not self.series.history.keys.equals(nodes.upper_keys(record.levels)):
-            return self._fit(self.options, sales, regressors and regressors.relearned(), horizon, record.seed)
+            plan = self._fit(self.options, sales, regressors and regressors.relearned(), horizon, record.seed)
+            return replace(
+                plan, record=replace(plan.record, forecasts=record.forecasts, planned=record.planned)
+            )
         record = replace(record, sales=sales, regressors=regressors)
         plan = Plan.restore(self.options, record, nodes)
         return replace(
             plan, record=replace(record, upper=plan.upper_model.update(record.upper, plan.past_upper_data()))
         )
+
+    def with_forecasts(self, table: pd.DataFrame, exact: bool, past: pd.DataFrame | None) -> Self:
+        """With users' forecasts or overrides, from frames that are `indexed`."""
+        record, bottom = self.record, self.record.sales.bottom
+        if self.options.items.driven(record.items) is None:
+            raise ValueError('with_forecasts needs a model of each series. Leave out shares="static".')
+        if not exact:
+            return replace(
+                self,
+                record=replace(record, forecasts=(*record.forecasts, Forecasts.read(table, past, bottom))),
+            )
+        if past is not None:
+            raise ValueError("Overrides hold whatever their past errors were, so they take no past.")
+        planned = Planned.read(table, bottom, record.planned)
+        planned.check(bottom)
+        return replace(self, record=replace(record, planned=planned))
 
     def with_future(self, X: pd.DataFrame | None, steps: Array) -> Self:
         """With the regressors of the `steps`, which must be known by now."""
@@ -175,11 +196,17 @@ class Plan:
     ) -> Iterator[tuple[Array, Any]]:
         """As `Split.run`. Any (branches, steps, samples) `draws` take the place of the upper model's."""
         record, (nodes, store, _) = self.record, self.series
+        asked, is_given = steps, draws is None and (record.forecasts or record.planned)
+        if is_given:
+            reach = record.planned.reach(record.sales.bottom.calendar) if record.planned else 0
+            steps = np.arange(1, max(steps[-1], reach) + 1)
         items, wanted = self.forecast_items(int(steps[-1])), nodes.output(self.options.return_totals)[0]
         split = Split(nodes.structure, record.levels[-1], wanted, items.parts, items.laws, store.workers)
         expected = split.expected(steps)
         if draws is None:
             draws = self._draw_branches(steps, items, expected)
+        if is_given:
+            return run_with_given(self.options, record, self.series, items, draws, asked, summary, over)
         return split.run(as_totals(draws, expected, steps, record.seed), expected.unit, summary, over)
 
     def _draw_branches(self, steps: Array, items: ItemForecast, expected: Expected) -> Array:
@@ -203,7 +230,7 @@ class Plan:
             base = self.upper_model.forecast(record.upper, data)
             base = base._replace(mean=base.mean * offsets, sd=base.sd * offsets)
             # A series that has never sold has only its items to go by.
-            is_new = ~(data.history > 0).any(axis=1) & (items.offsets is not None)
+            is_new = np.asarray(~(data.history > 0).any(axis=1) & (items.offsets is not None))
             base.mean[np.ix_(is_new, steps - 1)] = (summing @ expected.mean)[is_new]
             base.sd[np.ix_(is_new, steps - 1)] = np.sqrt(summing @ expected.variance)[is_new]
             draws = draw_branches(base, summing.toarray(), steps, n_samples, record.seed)

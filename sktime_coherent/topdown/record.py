@@ -11,6 +11,7 @@ from sktime_coherent._core.items.protocol import ItemModel
 from sktime_coherent._core.items.store import Store
 from sktime_coherent._core.upper.selection import MAX_UPPER
 from sktime_coherent._frames.calendar import seasonal_period
+from sktime_coherent._frames.given import Forecasts, Planned
 from sktime_coherent._frames.nodes import Nodes
 from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.regressors import Regressors, Term
@@ -72,6 +73,9 @@ class RetailRecord:
     """The state of the item model."""
     upper: Any = None
     """The state of the upper model."""
+    forecasts: tuple[Forecasts, ...] = ()
+    """Those that the user gave."""
+    planned: Planned | None = None
 
 
 class Series(NamedTuple):

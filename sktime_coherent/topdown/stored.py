@@ -12,6 +12,7 @@ from sktime_coherent._core.upper.auto.design import Terms
 from sktime_coherent._core.upper.auto.model import AutoParameters
 from sktime_coherent._core.upper.auto.settings import AutoSettings
 from sktime_coherent._core.upper.ets.model import EtsParameters
+from sktime_coherent._frames.given import Forecasts, Planned
 from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.regressors import Regressors
 from sktime_coherent._frames.sales import Sales
@@ -54,6 +55,8 @@ FORMAT = Format(
         "panel": Panel,
         "sales": Sales,
         "regressors": Regressors,
+        "forecasts": Forecasts,
+        "overrides": Planned,
         "items": ItemState,
         "item-settings": ItemSettings,
         "item-effects": EffectModel,

@@ -44,3 +44,19 @@ class Totals(NamedTuple):
         if self.so_far is not None:
             totals += self.so_far[series, :, None]
         return totals
+
+
+class SomeSteps(NamedTuple):
+    """A `PathMap` that keeps the steps at some `positions`, and hands those to any `other` map."""
+
+    positions: Array
+    other: PathMap | None
+
+    def shape(self, n_samples: int) -> tuple[int, int]:
+        """See `PathMap`."""
+        return (len(self.positions), n_samples) if self.other is None else self.other.shape(n_samples)
+
+    def __call__(self, series: Array, paths: Array) -> Array:
+        """See `PathMap`."""
+        paths = paths.take(self.positions, axis=1)
+        return paths if self.other is None else self.other(series, paths)

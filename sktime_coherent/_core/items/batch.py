@@ -6,7 +6,7 @@ from sktime_coherent._core.draws.seeds import mix
 from sktime_coherent._core.hierarchy.structure import group_sums
 from sktime_coherent._core.items import rates as feature
 from sktime_coherent._core.items.blend import Blend, Exposure, in_outage, stages
-from sktime_coherent._core.items.data import Items, Timeline
+from sktime_coherent._core.items.data import LOOK_AHEAD, Items, Timeline
 from sktime_coherent._core.items.dependence import find_dependence
 from sktime_coherent._core.items.effects import EffectModel, Effects, learn_effects
 from sktime_coherent._core.items.rates import Rates, find_rates
@@ -67,7 +67,7 @@ class Batch:
             self.items,
             self.scaled,
             self.settings,
-            slice(self.timeline.past, None),
+            slice(self.timeline.past, -LOOK_AHEAD),
         )
         rates, exposure = self.rates(np.array([self.timeline.past])).at(slice(None), 0), self.exposure(future)
         mean, variance, lasting = blend.moments(rates, exposure, settings)

@@ -3,8 +3,7 @@
 A draw x has a weight w from 0 to 1, which is low for a steady series, and a seed a. With one number t for
 each group and sample, it becomes
 
-- x + t (w x / 2 + a) for t > 0, as a Poisson process grows: partly where there were sales, partly where they
-  were due;
+- x + t (c w x + a) for t > 0: mostly where there were sales, and a little where they were due;
 - x (1 + t w) for -1 < t < 0, a thinning;
 - x (1 - w) (2 + t) below that.
 
@@ -18,6 +17,9 @@ import numpy as np
 
 from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
+
+GROWN = 0.9
+"""c. With a seed of (1 - c) w times its mean, a series grows as readily as it shrinks, and keeps its mean."""
 
 kernel = compiled(fastmath={"contract", "arcp", "nsz", "nnan", "ninf"})
 
@@ -36,13 +38,13 @@ class Sums(NamedTuple):
         excess, tiny = totals - self.draws, 1e-30
         firm = totals / np.maximum(self.draws - self.weighted, tiny) - 2
         shrunk = np.where(excess + self.weighted < 0, np.minimum(firm, -1), excess / (self.weighted + tiny))
-        grown = excess / (0.5 * self.weighted + self.seeds + tiny) * (self.seeds > 0)
+        grown = excess / (GROWN * self.weighted + self.seeds + tiny) * (self.seeds > 0)
         return np.where(excess > 0, grown, shrunk)
 
     def moved(self, t: Array) -> Array:
         """The totals that `t` gives."""
         shrunk = (self.draws + np.clip(t, -1, 0) * self.weighted) * np.minimum(2 + t, 1)
-        return shrunk + np.maximum(t, 0) * (0.5 * self.weighted + self.seeds)
+        return shrunk + np.maximum(t, 0) * (GROWN * self.weighted + self.seeds)
 
 
 def round_at_random(values: Array, unit: Array, chance: Array) -> Array:
@@ -51,16 +53,21 @@ def round_at_random(values: Array, unit: Array, chance: Array) -> Array:
     return np.where(unit > 0, np.floor(values / step + chance) * step, values)
 
 
+def whole_sums(parts: list[tuple[Array, Sums]], shape: tuple[int, ...]) -> Sums:
+    """The (groups, ..., samples) sums over `parts`, each given as its groups and their sums."""
+    whole = Sums(np.zeros(shape), np.zeros(shape), np.zeros((*shape[:-1], 1)))
+    for groups, sums in parts:
+        for total, part in zip(whole, sums, strict=True):
+            total[groups] += part
+    return whole
+
+
 def apportion(totals: Array, parts: list[tuple[Array, Sums]], unit: Array, chance: Array) -> list[Array]:
     """Share out (groups, ..., samples) `totals` between `parts`, each given as its groups and their sums.
 
     The shares are multiples of each group's `unit`, unless that is 0. `chance` holds uniform numbers.
     """
-    whole = Sums(np.zeros(totals.shape), np.zeros(totals.shape), np.zeros((*totals.shape[:-1], 1)))
-    for groups, sums in parts:
-        for total, part in zip(whole, sums, strict=True):
-            total[groups] += part
-    t = whole.moves(totals)
+    t = whole_sums(parts, totals.shape).moves(totals)
     so_far, given, shares = np.zeros(totals.shape), np.zeros(totals.shape), []
     for groups, sums in parts:
         so_far[groups] += Sums(*(field.astype(float) for field in sums)).moved(t[groups])
@@ -117,7 +124,7 @@ def move_draws(
             last, whole, per_step = closes[i, h], step > 0, real(1.0 / max(unit[i], 1e-300))
             for j in range(len(x)):
                 wanted = x[j] * (one + max(min(t[j], zero), -one) * w) * min(two + t[j], one)
-                wanted += max(t[j], zero) * (half * w * x[j] + a)
+                wanted += max(t[j], zero) * (real(GROWN) * w * x[j] + a)
                 if last:
                     value = max(wanted + rest[j], zero)
                     value = np.floor(value * per_step + half) * step if whole else value

@@ -37,9 +37,9 @@ class HalvingLaw(NamedTuple):
             np.zeros_like(totals.draws), np.zeros_like(totals.draws), np.ones((*totals.scale.shape, 1))
         )
 
-    def draws(self, totals: Totals, sums: Sums | None, shares: Array | None) -> Iterator[tuple[Array, Array]]:
+    def draws(self, totals: Totals, sums: Sums, shares: Array) -> Iterator[tuple[Array, Array]]:
         """See `Law`."""
-        counts = np.rint((totals.draws if shares is None else shares) / self.unit)
+        counts = np.rint(shares / self.unit)
         counts = counts.astype(np.int32 if counts.max() < 2**31 else np.int64)
         n_steps, n_samples = counts.shape[1:]
         keys = np.random.default_rng([totals.seed, 2]).integers(

@@ -1,13 +1,13 @@
 """The `Law` of series that have distributions of their own: draw them, then move them to meet their
 totals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sktime_coherent._core.hierarchy.structure import group_sums
-from sktime_coherent._core.split.adjust import Sums, add_draws, move_draws
+from sktime_coherent._core.split.adjust import GROWN, Sums, add_draws, move_draws
 from sktime_coherent._core.split.marginal_draws import draw_cells, normal_pool
 from sktime_coherent._core.split.protocol import Expected, Totals
 from sktime_coherent._core.typing import Array
@@ -15,6 +15,7 @@ from sktime_coherent._core.typing import Array
 PIECE_VALUES = 1 << 20
 """Draws that are made at a time, so that they are still in the cache when they are summed and summarised."""
 _PEERS = 2
+_SHARED = "shapes", "counted", "common"
 
 
 class JointLaw(NamedTuple):
@@ -36,11 +37,28 @@ class JointLaw(NamedTuple):
     """(series, steps): where a series can sell."""
 
     @classmethod
-    def joined(cls, laws: "list[JointLaw]") -> "JointLaw":
-        """The series of several laws that have the same shapes, one after another."""
-        shared = "shapes", "counted", "common"
+    def joined(cls, laws: "Sequence[JointLaw]") -> "JointLaw":
+        """The series of several laws, one after another.
+
+        Their sets of shapes must be the same, and come first.
+        """
         fields = zip(cls._fields, zip(*laws, strict=True), strict=True)
-        return cls._make(values[0] if name in shared else np.concatenate(values) for name, values in fields)
+        law = cls._make(values[0] if name in _SHARED else np.concatenate(values) for name, values in fields)
+        if law.shape_of.max(initial=-1) < 0:
+            return law
+        starts = np.cumsum([0] + [len(part.shapes) for part in laws[:-1]])
+        moved = np.repeat(starts, [len(part.unit) for part in laws])[:, None] * (law.shape_of >= 0)
+        return law._replace(
+            shape_of=(law.shape_of + moved).astype(np.int32),
+            shapes=np.concatenate([part.shapes for part in laws]),
+        )
+
+    def take(self, series: Array) -> "JointLaw":
+        """Some of the series, with their branches numbered anew."""
+        law = JointLaw._make(
+            value if name in _SHARED else value[series] for name, value in self._asdict().items()
+        )
+        return law._replace(branch=np.unique(law.branch, return_inverse=True)[1])
 
     def expected(self, steps: Array) -> Expected:
         """See `Law`."""
@@ -75,12 +93,9 @@ class JointLaw(NamedTuple):
             add_draws(draws, cells.group[rows], cells.weight[rows], _flat(sums), _flat(weighted))
         return Sums(sums, weighted, (cells.summing @ cells.seed)[..., None])
 
-    def draws(self, totals: Totals, sums: Sums | None, shares: Array | None) -> Iterator[tuple[Array, Array]]:
+    def draws(self, totals: Totals, sums: Sums, shares: Array) -> Iterator[tuple[Array, Array]]:
         """See `Law`."""
         cells, series = _Cells(self, totals), np.arange(len(self.unit))
-        if sums is None or shares is None:
-            yield from ((series[rows], draws) for rows, draws in cells.pieces())
-            return
         moves = _flat(Sums(*(field.astype(float) for field in sums)).moves(shares).astype(shares.dtype))
         owed, chance, closes = (
             np.zeros_like(moves),
@@ -130,7 +145,10 @@ class _Cells:
         covariance = np.maximum(shared * (self.summing @ shared)[law.branch] + variance - shared**2, 0)
         usual = (self.summing @ covariance / (self.summing @ self.mean + 1e-300))[law.branch]
         self.weight = np.maximum(covariance / np.maximum(usual * self.mean + 1e-300, covariance), 1e-3)
-        self.seed = 0.5 * self.weight * self.mean * np.clip(unit * self.mean / (variance + 1e-300), 1e-3, 1)
+        # A seed would put crumbs in the place of zeros where there is no unit to round them to.
+        self.seed = (
+            (1 - GROWN) * self.weight * self.mean * np.where((unit > 0) | (2 * self.sd < self.mean), 1, 1e-3)
+        )
         self.group = np.where(self.mean > 0, law.branch[:, None] * len(at) + np.arange(len(at)), -1)
 
     def pieces(self) -> Iterator[tuple[slice, Array]]:

@@ -59,9 +59,9 @@ class Law(Protocol):
     def sums(self, totals: Totals) -> Sums:
         """For each of its branches, the sums of its draws before they are moved to meet the `totals`."""
 
-    def draws(self, totals: Totals, sums: Sums | None, shares: Array | None) -> Iterator[tuple[Array, Array]]:
+    def draws(self, totals: Totals, sums: Sums, shares: Array) -> Iterator[tuple[Array, Array]]:
         """Some of its series at a time, with their (series, steps, samples) draws, which are valid until the
         next.
 
-        They add up to the part's `shares` of the totals, if those are given.
+        They add up to the part's `shares` of the totals.
         """

@@ -1,6 +1,6 @@
 """From draws of the branches to summaries of the draws of every node, as tasks for any workers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.summaries import Summary
 from sktime_coherent._core.hierarchy.formula import Level
 from sktime_coherent._core.hierarchy.structure import Hierarchy
-from sktime_coherent._core.split.adjust import Sums, apportion, round_at_random
+from sktime_coherent._core.split.adjust import Sums, apportion, round_at_random, whole_sums
 from sktime_coherent._core.split.nodes import Cells, Part, add_by_node, cut_hierarchy, summarise_part
 from sktime_coherent._core.split.protocol import Expected, Law, Totals
 from sktime_coherent._core.typing import Array
@@ -22,6 +22,9 @@ SUM_VALUES = 1 << 26
 _TASK_DRAWS = 1 << 22
 """Fewer are not worth a thread."""
 _EXACT_IN_FLOAT32 = 1 << 21
+
+Steer = Callable[[Totals, Sums, Array], Array]
+"""From the totals, the sums of the branches' own draws and their units, to the totals that are to be met."""
 
 
 class Split:
@@ -39,6 +42,8 @@ class Split:
     laws : list
         Handles to them.
     workers : Workers
+    groups : array, optional
+        Each series' branch, if the laws have finer ones than `level`.
     """
 
     def __init__(
@@ -49,6 +54,7 @@ class Split:
         parts: Sequence[Array],
         laws: Sequence[Any],
         workers: Workers,
+        groups: Array | None = None,
     ) -> None:
         self.hierarchy, self.level, self.laws, self.workers = hierarchy, level, laws, workers
         is_wanted = np.zeros(hierarchy.n_nodes, bool)
@@ -66,14 +72,15 @@ class Split:
             hierarchy.nodes[hierarchy.bottom].start,
             hierarchy.nodes[level],
         )
-        self.branches = [np.unique(hierarchy.groups[level][series]) for series in parts]
+        groups = hierarchy.groups[level] if groups is None else groups
+        self.branches = [np.unique(groups[series]) for series in parts]
 
     def expected(self, steps: Array) -> Expected:
         """What the series of each branch expect."""
         found = self.workers.fetch(
             self.workers.each(_expected, [(law, steps) for law in self.laws], "Expecting")
         )
-        n_branches = len(self.hierarchy.nodes[self.level])
+        n_branches = max(branches[-1] for branches in self.branches) + 1
         sums, unit = np.zeros((3, n_branches, len(steps))), np.full(n_branches, np.inf)
         for branches, part in zip(self.branches, found, strict=True):
             sums[:, branches] += part[:3]
@@ -83,35 +90,33 @@ class Split:
         )
 
     def run(
-        self, totals: Totals, unit: Array | None, summary: Summary, over: PathMap | None = None
+        self,
+        totals: Totals,
+        unit: Array,
+        summary: Summary,
+        over: PathMap | None = None,
+        steer: Steer | None = None,
     ) -> Iterator[tuple[Array, Any]]:
         """Positions among the steps, or the cells of `over`, each with a handle to some nodes' `Cells` there.
 
-        With the `unit` of each branch, the draws add up to those of `totals`. Without, they only go with
-        them.
+        The draws add up to those of `totals`, or to what `steer` makes of them, in each branch's `unit`.
         """
         workers, n_samples, n = self.workers, totals.draws.shape[-1], len(self.parts)
         parts = [workers.share(part) for part in self.parts]
+        rounds = self._rounds(len(totals.steps), n_samples, over is not None or steer is not None)
         summary, over, above = (workers.share(value) for value in (summary, over, self._summing()))
-        for blocks in self._rounds(len(totals.steps), n_samples, over is not None):
-            own = [
-                [workers.share(totals.take(branches, block)) for branches in self.branches]
+        for blocks in rounds:
+            jobs = [
+                (law, workers.share(totals.take(branches, block)))
                 for block in blocks
+                for law, branches in zip(self.laws, self.branches, strict=True)
             ]
-            jobs = [(law, piece) for pieces in own for law, piece in zip(self.laws, pieces, strict=True)]
-            sums = shares = [None] * len(jobs)
-            if unit is not None:
-                sums = workers.each(_sums, jobs, "Drawing")
-                arguments = [
-                    (
-                        workers.share((totals.draws[:, block], self.branches, unit, totals.chance[block])),
-                        *sums[k * n : (k + 1) * n],
-                    )
-                    for k, block in enumerate(blocks)
-                ]
-                shares = [
-                    share for block in workers.each(_apportion, arguments, "Sharing", n) for share in block
-                ]
+            sums = workers.each(_sums, jobs, "Drawing")
+            given = [
+                workers.share((totals.take(positions=block), self.branches, unit, steer)) for block in blocks
+            ]
+            arguments = [(each, *sums[k * n : (k + 1) * n]) for k, each in enumerate(given)]
+            shares = [share for block in workers.each(_apportion, arguments, "Sharing", n) for share in block]
             arguments = [
                 (*job, sums[k], shares[k], parts[k % n], summary, over) for k, job in enumerate(jobs)
             ]
@@ -200,16 +205,19 @@ def _sums(law: Law, totals: Totals) -> Sums:
     return law.sums(totals)
 
 
-def _apportion(given: tuple[Array, list[Array], Array, Array], *sums: Sums) -> list[Array]:
-    draws, branches, unit, chance = given
-    return apportion(draws, list(zip(branches, sums, strict=True)), unit[:, None, None], chance)
+def _apportion(given: tuple[Totals, list[Array], Array, Steer | None], *sums: Sums) -> list[Array]:
+    totals, branches, unit, steer = given
+    draws, parts = totals.draws, list(zip(branches, sums, strict=True))
+    if steer is not None:
+        draws = steer(totals, whole_sums(parts, draws.shape), unit)
+    return apportion(draws, parts, unit[:, None, None], totals.chance)
 
 
 def _summarise(
     law: Law,
     totals: Totals,
-    sums: Sums | None,
-    shares: Array | None,
+    sums: Sums,
+    shares: Array,
     part: Part,
     summary: Summary,
     over: PathMap | None,
