@@ -1,5 +1,6 @@
 """Any calendar with any one fault: every forecaster is near the truth, or its error names the cause."""
 
+import pickle
 import re
 import zlib
 
@@ -70,6 +71,7 @@ def check(model, stamps, fault, rng, in_update):
         assert cause is not None and re.search(cause, str(error)), error
         return
     median = model.predict_quantiles(alpha=[0.5]).iloc[:, 0]
+    assert pickle.loads(pickle.dumps(model)).predict_quantiles(alpha=[0.5]).iloc[:, 0].equals(median)
     assert list(median["a"].index) == list(stamps[-2:])
     np.testing.assert_allclose(median, np.repeat(list(MEANS.values()), 2), rtol=0.25)
 

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.parameters import check_choice
+from sktime_coherent._core.series.gaps import Activity
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import DAY, as_dates
+from sktime_coherent._frames.feed import find_missed
 from sktime_coherent._frames.frequency import localize, tick
 
 _HOW = "sum", "mean", "min", "max", "first", "last"
@@ -18,7 +20,10 @@ _UNUSUAL = 1.25
 """A period at either end is cut short if its rows stop this much further from its edge than others' do,"""
 _LOST = 0.03
 """and the others have more than this share of their rows in that time."""
+_MISSED = 0.2
+"""A sum is unknown if the feed missed more of its days than this share, which a holiday or two is not."""
 _WEEK = 7 * 86400
+_LONG = re.compile(r"(W|M|Q|Y)(S|E)?(-[A-Z]{3})?")
 
 
 def gather_periods(
@@ -48,7 +53,28 @@ def gather_periods(
     if table[sums].isna().any(axis=None):
         unknown = table[sums].isna().groupby(groups, observed=True, dropna=False).any()
         result[sums] = result[sums].mask(unknown.to_numpy())
+    if sums and len(missed := _missed(stamps, counts, freq)):
+        result.loc[result.index.get_level_values(-1).isin(missed), sums] = np.nan
     return result
+
+
+def _missed(stamps: pd.Index, counts: Array, freq: Any) -> pd.Index:
+    """The weeks or longer periods of which a daily feed missed much, given the rows at each of its stamps."""
+    dates = pd.DatetimeIndex(as_dates(stamps)).normalize()
+    rows = np.bincount((dates - dates.min()).days, counts)
+    if not _LONG.fullmatch(str(freq)) or 4 * np.count_nonzero(rows) < len(rows):
+        return stamps[:0]
+    days = pd.date_range(dates.min(), periods=len(rows))
+    shares = (
+        pd.Series(find_missed(days, Activity(rows, rows, rows, rows))).groupby(_periods(days, freq)[0]).mean()
+    )
+    if len(missed := shares.index[shares > _MISSED]):
+        warnings.warn(
+            f"Missed periods: the table has no row on many days of {len(missed):,} period(s), the first "
+            f"{missed[0]}. Their sums are unknown. If nothing sold then, add a row of 0 for each day.",
+            stacklevel=4,
+        )
+    return missed
 
 
 def _way(column: pd.Series, how: str | Mapping[Hashable, str]) -> str:
@@ -69,7 +95,7 @@ def _periods(stamps: pd.Index, freq: Any) -> tuple[pd.Index, Array, Array]:
     wall, zone = as_dates(stamps), getattr(stamps, "tz", None)
     if wall is None:
         raise ValueError(f"The times are integers, so they have no periods {freq!r}.")
-    named = re.fullmatch(r"(W|M|Q|Y)(S|E)?(-[A-Z]{3})?", str(freq))
+    named = _LONG.fullmatch(str(freq))
     if named and not (named[2] == "S" and named[3]):
         periods = wall.to_period(named[1] + (named[3] or ""))
         starts, ends = periods.to_timestamp(), (periods + 1).to_timestamp()

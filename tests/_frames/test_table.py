@@ -102,3 +102,12 @@ def test_wide_tables(shop):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         from_table(make_log(n=100), time="at", **options)
+
+
+def test_a_week_that_the_feed_mostly_missed_is_unknown():
+    log = make_log()
+    with pytest.warns(UserWarning, match="Missed periods.*2024-02-05"):
+        y = from_table(
+            log[~log["at"].between("2024-02-06", "2024-02-10")], time="at", values="sold", freq="W"
+        )
+    assert list(y.index[y["sold"].isna()]) == [pd.Period("2024-02-05", "W")]
