@@ -158,3 +158,10 @@ def test_many_bar_codes_in_a_short_series():
     values = counts(9, 1)
     values[0, 5::15] = 4006381333931
     assert np.nanmax(read(frame(values))) < 30
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_deepest_of_several_promotions_is_kept():
+    values = counts(10, 1)
+    values[0, [20, 45, 90, 111]] = 40, 90, 60, 700
+    np.testing.assert_array_equal(read(frame(values)), values)

@@ -14,6 +14,8 @@ _MOST = 10
 _RATIO = 25.0
 """How many times the largest of the other values. Promotions and holidays stay below that."""
 _RATIO_IF_REPEATED = 100.0
+_STEP = 15.0
+"""A series with lesser peaks, as from promotions, may have one this many times the largest of them."""
 _RATIO_IF_REGULAR = 1000.0
 _RATIO_IF_MANY = 1e6
 """For more than a few in a short series, up to `_MOST`."""
@@ -67,6 +69,7 @@ def absurd_cells(sales: Array, largest: Largest, year: float) -> tuple[Array, Ar
 
     A peak that recurs is real: one with its like next to it, a year away or at even distances, up to
     `_RATIO_IF_REGULAR`, and one of three or more alike at any times, up to `_RATIO_IF_REPEATED`.
+    So far goes one that is within a `_STEP` of the series' lesser peaks, too.
     """
     limits, found = largest.limits(), [np.zeros((2, 0), np.int64)]
     for series in np.flatnonzero(largest.values[:, 0] > limits):
@@ -74,16 +77,15 @@ def absurd_cells(sales: Array, largest: Largest, year: float) -> tuple[Array, Ar
         peaks = sales[series, at].astype(float)
         ratio = peaks / limits[series] * _RATIO
         others = np.nan_to_num(sales[series])
-        is_real = np.zeros(len(at), bool)
+        is_real, lesser = np.zeros(len(at), bool), others[others <= limits[series]].max(initial=0)
         for number, (period, peak) in enumerate(zip(at, peaks, strict=True)):
             alike = np.flatnonzero((others > peak / 4) & (others < peak * 4))
             away, gaps = np.abs(alike - period), np.diff(alike)
             years = np.rint(away / year)
             regular = (away == 1).any() or ((years >= 1) & (np.abs(away / year - years) < 0.1)).any()
             regular |= len(gaps) >= 2 and np.ptp(gaps) <= 0.15 * gaps.mean()
-            repeated = (
-                len(np.unique(others[alike])) >= 3
-            )  # one value, such as 9999, again and again is a code
+            # One value, such as 9999, again and again is a code.
+            repeated = len(np.unique(others[alike])) >= 3 or peak < _STEP * lesser
             is_real[number] = ratio[number] < max(_RATIO_IF_REGULAR * regular, _RATIO_IF_REPEATED * repeated)
         found.append(np.array([np.full(len(at), series), at])[:, ~is_real])
     series, periods = np.concatenate(found, axis=1)

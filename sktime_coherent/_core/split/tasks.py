@@ -103,19 +103,16 @@ class Split:
         """
         workers, n_samples, n = self.workers, totals.draws.shape[-1], len(self.parts)
         parts = [workers.share(part) for part in self.parts]
+        branches = [workers.share(own) for own in self.branches]
+        given = workers.share((self.branches, unit, steer))
         rounds = self._rounds(len(totals.steps), n_samples, over is not None or steer is not None)
         summary, over, above = (workers.share(value) for value in (summary, over, self._summing()))
         for blocks in rounds:
-            jobs = [
-                (law, workers.share(totals.take(branches, block)))
-                for block in blocks
-                for law, branches in zip(self.laws, self.branches, strict=True)
-            ]
+            # Each task takes its own branches, so that the totals are sent once and not with every part.
+            held = [workers.share(totals.take(positions=block)) for block in blocks]
+            jobs = [(law, each, own) for each in held for law, own in zip(self.laws, branches, strict=True)]
             sums = workers.each(_sums, jobs, "Drawing")
-            given = [
-                workers.share((totals.take(positions=block), self.branches, unit, steer)) for block in blocks
-            ]
-            arguments = [(each, *sums[k * n : (k + 1) * n]) for k, each in enumerate(given)]
+            arguments = [(each, given, *sums[k * n : (k + 1) * n]) for k, each in enumerate(held)]
             shares = [share for block in workers.each(_apportion, arguments, "Sharing", n) for share in block]
             arguments = [
                 (*job, sums[k], shares[k], parts[k % n], summary, over) for k, job in enumerate(jobs)
@@ -201,12 +198,12 @@ def _expected(law: Law, steps: Array) -> Expected:
     return law.expected(steps)
 
 
-def _sums(law: Law, totals: Totals) -> Sums:
-    return law.sums(totals)
+def _sums(law: Law, totals: Totals, branches: Array) -> Sums:
+    return law.sums(totals.take(branches))
 
 
-def _apportion(given: tuple[Totals, list[Array], Array, Steer | None], *sums: Sums) -> list[Array]:
-    totals, branches, unit, steer = given
+def _apportion(totals: Totals, given: tuple[list[Array], Array, Steer | None], *sums: Sums) -> list[Array]:
+    branches, unit, steer = given
     draws, parts = totals.draws, list(zip(branches, sums, strict=True))
     if steer is not None:
         draws = steer(totals, whole_sums(parts, draws.shape), unit)
@@ -216,13 +213,14 @@ def _apportion(given: tuple[Totals, list[Array], Array, Steer | None], *sums: Su
 def _summarise(
     law: Law,
     totals: Totals,
+    branches: Array,
     sums: Sums,
     shares: Array,
     part: Part,
     summary: Summary,
     over: PathMap | None,
 ) -> tuple[Cells, Cells]:
-    return summarise_part(part, law.draws(totals, sums, shares), summary, over)
+    return summarise_part(part, law.draws(totals.take(branches), sums, shares), summary, over)
 
 
 def _finish(
