@@ -13,6 +13,7 @@ nav:
   - index.md
   - Jobs:
       - retail.md
+      - recipes.md
       - upper-model.md
       - temporal.md
       - newsvendor.md
