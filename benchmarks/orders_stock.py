@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from m5_data import KEYS
 from orders_common import long_frame, print_table, read_demand, read_vn2
 from scipy import stats
 from timing import timed
@@ -27,8 +26,13 @@ from sktime_coherent.evaluation import simulate_orders
 from sktime_coherent.newsvendor import baselines
 from sktime_coherent.newsvendor.terms import read_terms
 
+KEYS = ["state_id", "store_id", "cat_id", "dept_id", "item_id"]
 LAWS = {"poisson": stats.poisson(5), "geometric": stats.geom(1 / 6, loc=-1)}
-FORECASTERS = {"`E2ETDForecaster`": E2ETDForecaster(), "`ICGPSNewsvendor`": ICGPSNewsvendor(stockout=None)}
+FORECASTERS = {
+    "Default": None,
+    "`E2ETDForecaster`": E2ETDForecaster(),
+    "`ICGPSNewsvendor`": ICGPSNewsvendor(),
+}
 
 
 def evenly(law, shape, rng):

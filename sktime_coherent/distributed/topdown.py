@@ -63,7 +63,7 @@ def forecast_hierarchy(model: TopDownForecaster, source: Source, request: Reques
         windows = read_windows(request.windows, source.feed.calendar, horizon)
         steps = windows.steps
     assert steps is not None
-    plan = _fit(model, source, horizon or 1)
+    plan = fit_plan(model, source, horizon or 1)
     time, times = columns.time, following(calendar, int(steps[-1]))[steps - 1]
     if windows is not None:
         actuals = plan.series.store.map(partial(last_periods, n_periods=windows.n_past))
@@ -92,7 +92,8 @@ def forecast_hierarchy(model: TopDownForecaster, source: Source, request: Reques
     return dd.from_delayed(tables, meta=meta, verify_meta=False)
 
 
-def _fit(model: TopDownForecaster, source: Source, horizon: int) -> Plan:
+def fit_plan(model: TopDownForecaster, source: Source, horizon: int) -> Plan:
+    """The fitted plan of `model`, whose bottom series stay on the workers."""
     options, columns, feed, totals = model.plan_options(), source.columns, source.feed, None
     assert feed is not None
     given, cutoff = columns.indexed(source.found.totals), source.calendar[-1:]

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.inventory.budget import Limit
-from sktime_coherent._core.inventory.planner import wanted_steps
-from sktime_coherent._core.inventory.settings import PlannerSettings
 from sktime_coherent._core.inventory.shelf import Shelf
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.aligned import on_grid
@@ -17,6 +15,7 @@ from sktime_coherent._frames.keys import match_keys
 from sktime_coherent._frames.long import long_index
 from sktime_coherent._frames.panel import Panel, read_rows
 from sktime_coherent._frames.stock import key_index
+from sktime_coherent.newsvendor.placing import horizon
 
 Policy = Callable[[Array, Array, Array], Array]
 
@@ -82,7 +81,7 @@ class Learner:
     def order(self, seen: Seen, shelf: Shelf, due: Array) -> Array:
         """A `Player`: what a planner orders."""
         self._read(seen)
-        index, X = key_index(self.panel.keys), self._ahead(wanted_steps(shelf.terms, PlannerSettings()).max())
+        index, X = key_index(self.panel.keys), self._ahead(horizon(shelf.terms))
         stock = (
             pd.DataFrame(part, index, range(1, part.shape[1] + 1)) for part in (shelf.on_hand, shelf.on_order)
         )

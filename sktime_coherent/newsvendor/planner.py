@@ -7,28 +7,23 @@ import numpy as np
 import pandas as pd
 from sktime.forecasting.base import BaseForecaster
 
-from sktime_coherent._core.inventory.planner import OrderMap, place, wanted_steps
-from sktime_coherent._core.inventory.rollout import OUTCOMES
-from sktime_coherent._core.inventory.settings import PlannerSettings
 from sktime_coherent._core.parameters import check_count
 from sktime_coherent._core.series import units
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import as_stamps, conform, following
-from sktime_coherent._frames.keys import bottom_mask, match_keys, series_label, unite_keys
+from sktime_coherent._frames.keys import bottom_mask, match_keys, read_keys, unite_keys
 from sktime_coherent._frames.panel import read_rows
-from sktime_coherent._frames.stock import key_index, read_amounts, read_stock
 from sktime_coherent._sktime.estimator import DataTags, Estimator, data_tags
 from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent._sktime.paths import bottom_keys, map_paths
 from sktime_coherent.newsvendor import stored
 from sktime_coherent.newsvendor.imputer import CensoredDemandImputer
+from sktime_coherent.newsvendor.mixture import DemandMixture
 from sktime_coherent.newsvendor.options import known_afterwards
 from sktime_coherent.newsvendor.pipeline import DemandPipeline
+from sktime_coherent.newsvendor.placing import Call, Supply, horizon, last_time
 from sktime_coherent.newsvendor.sampled import SampledForecaster
-from sktime_coherent.newsvendor.terms import read_limits, read_numbers, read_terms
+from sktime_coherent.newsvendor.terms import read_limits, read_terms
 from sktime_coherent.topdown.forecaster import E2ETDForecaster
-
-_SETTINGS = PlannerSettings()
 
 
 class OrderPlanner(Estimator):
@@ -41,8 +36,9 @@ class OrderPlanner(Estimator):
     Parameters
     ----------
     forecaster : sktime forecaster, optional
-        Any that gives draws or quantiles. By default `E2ETDForecaster`. Unless it reads stock-outs itself,
-        it learns from the demand that `CensoredDemandImputer` completes.
+        Any that gives draws or quantiles. Unless it reads stock-outs itself, it learns from the demand
+        that `CensoredDemandImputer` completes. The default mixes the draws of `ICGPSNewsvendor` and of the
+        retail item model or, if `X` records no stock-outs, is `E2ETDForecaster`.
     lead_time : int, default 0
         An order is on the shelf at the start of step ``lead_time + 1``.
     review_period : int, default 1
@@ -176,7 +172,7 @@ class OrderPlanner(Estimator):
         terms = read_terms(self.get_params(deep=False), keys, units.read_units(tallies))
         read_limits(self.get_params(deep=False), keys)
         model = self.demand_model(() if X is None else X.columns)
-        model.fit(y, X=X, fh=np.arange(1, wanted_steps(terms, _SETTINGS).max() + 1))
+        model.fit(_usable(y, model), X=X, fh=np.arange(1, horizon(terms) + 1))
         self._keep(model, keys, tallies, _known_until(model, X, None))
         return self
 
@@ -205,7 +201,7 @@ class OrderPlanner(Estimator):
                 f"X has the column {self.stock or self.stockout!r}, which it lacked in fit. Fit again with "
                 "it, all False if nothing had sold out."
             )
-        model.update(y, X=X, update_params=update_params)
+        model.update(_usable(y, model), X=X, update_params=update_params)
         known_until = (
             record.known_until if record.known_until is None else _known_until(model, X, record.known_until)
         )
@@ -245,7 +241,7 @@ class OrderPlanner(Estimator):
         pandas.Series
             Indexed by the keys.
         """
-        return self._place(on_hand, on_order, X, None, due, budget, capacity, False)["order"]
+        return self._place(Call(on_hand, on_order, None, due, budget, capacity), X, False)["order"]
 
     def plan(
         self,
@@ -276,7 +272,7 @@ class OrderPlanner(Estimator):
             and that waste; "stock_at_arrival", beside the order; and "short_before", the demand that is
             not met from stock before it arrives.
         """
-        return self._place(on_hand, on_order, X, orders, due, budget, capacity, True).drop(columns="lot")
+        return self._place(Call(on_hand, on_order, orders, due, budget, capacity), X, True)
 
     @property
     def is_fitted(self) -> bool:
@@ -303,11 +299,13 @@ class OrderPlanner(Estimator):
             return model.clone() if is_ours else SampledForecaster(model, self.n_samples, **shared)
 
         if self.forecaster is None:
-            model = E2ETDForecaster(n_samples=self.n_samples, **shared).set_config(
-                max_gb=self.get_config()["max_gb"]
-            )
-        else:
-            model = with_draws(self.forecaster)
+            model: Any = E2ETDForecaster(n_samples=self.n_samples, **shared)
+            if self._reads(columns):
+                model = DemandMixture(
+                    stockout=self.stockout, stock=self.stock, n_samples=self.n_samples, **shared
+                )
+            return model.set_config(max_gb=self.get_config()["max_gb"])
+        model = with_draws(self.forecaster)
         if self._reads(columns) and not data_tags(model).known_afterwards:
             return CensoredDemandImputer(self.stockout, stock=self.stock, **shared) * model
         return model
@@ -336,42 +334,11 @@ class OrderPlanner(Estimator):
     def _labels(self, attributes: dict[str, Any]) -> None:
         return None
 
-    def _reach(self, X: pd.DataFrame | None) -> float:
-        """The steps whose covariates are known. Without any, the forecaster needs none or says so itself."""
-        model, earlier = self.forecaster_, self._record.known_until
-        if earlier is None or (last := _known_until(model, X, earlier)) is None:
-            return np.inf
-        times = following(model.cutoff, int(wanted_steps(self._terms, _SETTINGS).max()))
-        return float(np.count_nonzero(times <= last[0])) or np.inf
-
-    def _place(
-        self,
-        on_hand: Any,
-        on_order: Any,
-        X: Any,
-        orders: Any,
-        due: Any,
-        budget: Any,
-        capacity: Any,
-        describe: bool,
-    ) -> pd.DataFrame:
-        model, keys, X = self.forecaster_, self._record.keys, None if X is None else pd.DataFrame(X)
-        stock = read_stock(on_hand, on_order, keys, model.cutoff, self._terms)
-        rule = OrderMap.of(self._terms, stock, self._reach(X), _SETTINGS)
-        if orders is not None:
-            rule = rule._replace(given=read_amounts("orders", orders, keys))
-            if rule.given.min() < 0:
-                raise ValueError(f"orders is negative for {series_label(keys, int(rule.given.argmin()))}.")
-        if due is not True:
-            rule = rule._replace(given=np.where(read_numbers("due", due, keys) > 0, rule.given, 0))
-        now = {
-            name: value for name, value in (("budget", budget), ("capacity", capacity)) if value is not None
-        }
-        money, room = read_limits(self.get_params(deep=False) | now, keys) if orders is None else (None, None)
-        table = place(
-            lambda over: map_paths(model, int(over.n_steps.max()), X, over), rule, money, room, describe
-        )
-        return pd.DataFrame(table, key_index(keys), list(OUTCOMES[: table.shape[1]]))
+    def _place(self, call: Call, X: Any, describe: bool) -> pd.DataFrame:
+        model, record, X = self.forecaster_, self._record, None if X is None else pd.DataFrame(X)
+        known_until = None if record.known_until is None else _known_until(model, X, record.known_until)
+        supply = Supply(self.get_params(deep=False), record.keys, self._terms, model.cutoff, known_until)
+        return supply.table(call, lambda over: map_paths(model, int(over.n_steps.max()), X, over), describe)
 
     @classmethod
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
@@ -386,6 +353,14 @@ def _checked(y: Any, X: Any) -> pd.DataFrame | None:
     if not (X is None or isinstance(X, pd.DataFrame | pd.Series)):
         raise ValueError(f"X must be a pandas DataFrame, not a {type(X).__name__}.")
     return None if X is None else pd.DataFrame(X)
+
+
+def _usable(y: pd.DataFrame | pd.Series, model: Any) -> pd.DataFrame | pd.Series:
+    """Without its totals, if the `model` would take them for series to order."""
+    if not data_tags(model).independent_series:
+        return y
+    keys, series = read_keys(y.index, "y")
+    return y if (is_bottom := bottom_mask(keys)).all() else y[is_bottom[series]]
 
 
 def _tallies(y: pd.DataFrame | pd.Series, earlier: stored.PlannerRecord | None) -> tuple[pd.DataFrame, Array]:
@@ -406,5 +381,4 @@ def _known_until(model: Any, X: pd.DataFrame | None, earlier: pd.Index | None) -
     """The last time of the covariates, among those in `X` and the `earlier` ones."""
     if X is None or X.empty or set(X.columns) <= set(data_tags(model).known_afterwards):
         return earlier
-    times = conform(as_stamps(X.index.unique(-1)), model.cutoff, "X")
-    return (times if earlier is None else times.append(earlier)).sort_values()[-1:]
+    return last_time(X.index.unique(-1), model.cutoff, earlier)

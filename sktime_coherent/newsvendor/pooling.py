@@ -25,7 +25,7 @@ _GROWTH = 1 / 12
 """By which a history grows until it is learnt from again. So an update's mean cost does not grow with it."""
 _FIRST_YEAR = 1.03
 _FEWEST = 4
-_ITEMS = PooledItems()
+ITEMS = PooledItems()
 
 
 class Pooled(NamedTuple):
@@ -55,6 +55,21 @@ class Pooler(NamedTuple):
     engine: Engine
     seed: int
 
+    @property
+    def periods_read(self) -> int:
+        """How many of the latest periods the item model reads."""
+        return int(ITEMS.periods_read(self._step or 1))
+
+    @property
+    def _step(self) -> float:
+        """A period in days, or 0 if periods are integers."""
+        return float((period_length(self.ledger.calendar) or pd.Timedelta(0)) / pd.Timedelta(days=1))
+
+    def parts(self) -> list[Array]:
+        """The series of each block."""
+        block = series_blocks(self.ledger.keys)
+        return [np.flatnonzero(block == number) for number in range(block.max() + 1)]
+
     def learn(self, days: Days) -> tuple[Pooled, Days]:
         """From a whole history, which is returned with its effects."""
         calendar, days = self.ledger.calendar, days._replace(effect=days.effect[..., :0])
@@ -63,13 +78,12 @@ class Pooler(NamedTuple):
             return pooled, days
         times = timeline(extend(calendar[-past:], n_ahead), past, self.rules.bank.sp)
         recent, keys = days.take(periods=slice(-past, None)), self.ledger.keys
-        demand, block = self._demand(recent), series_blocks(keys)
+        demand, parts = self.demand(recent), self.parts()
 
         def work(rows: Array) -> tuple[PanelEffects, Array]:
-            hierarchy = _hierarchy(keys.iloc[rows])
-            return learn_block(demand[rows], recent.covariates[rows], hierarchy, times, _ITEMS.settings)
+            hierarchy = hierarchy_of(keys.iloc[rows])
+            return learn_block(demand[rows], recent.covariates[rows], hierarchy, times, ITEMS.settings)
 
-        parts = [np.flatnonzero(block == number) for number in range(block.max() + 1)]
         with one_blas_thread():
             learnt, years = zip(*run_tasks(work, parts, self.engine.workers, "Pooling"), strict=True)
         order = np.argsort(np.concatenate(parts))
@@ -99,16 +113,14 @@ class Pooler(NamedTuple):
 
     def _scope(self) -> tuple[Pooled, int, int]:
         """A record without effects; the periods to learn from, if there is any use; and those ahead."""
-        ledger, length = self.ledger, len(self.ledger.calendar)
-        step = (period_length(ledger.calendar) or pd.Timedelta(0)) / pd.Timedelta(days=1)
-        most = int(_ITEMS.periods_read(step or 1))
+        ledger, length, step, most = self.ledger, len(self.ledger.calendar), self._step, self.periods_read
         first_year = math.ceil(_FIRST_YEAR * YEAR / step) if 0 < 2 * step < YEAR < most * step else math.inf
         due = min(length * (1 + _GROWTH), first_year if length < first_year else math.inf)
         n_ahead = round(YEAR / step) if length >= first_year else 0
         has_peers = ledger.regressors is not None and len(ledger.keys) > 1 and length >= _FEWEST
         return Pooled(None, length, due), min(length, most) * (has_peers or n_ahead > 0), n_ahead
 
-    def _demand(self, days: Days) -> Array:
+    def demand(self, days: Days) -> Array:
         """Completed, or else a peak that sells out would be missed. A period without stock stays unknown."""
         days = days._replace(sales=np.where(days.sold_out & (days.sales == 0), np.nan, days.sales))
         return complete(self.engine, days, self.rules, self.ledger.seeds(self.seed)).astype(np.float32)
@@ -116,8 +128,9 @@ class Pooler(NamedTuple):
 
 def series_blocks(keys: pd.DataFrame) -> Array:
     """For each series the number of its block, within which series learn from each other."""
-    return blocks(_hierarchy(keys))
+    return blocks(hierarchy_of(keys))
 
 
-def _hierarchy(keys: pd.DataFrame) -> Hierarchy:
+def hierarchy_of(keys: pd.DataFrame) -> Hierarchy:
+    """The hierarchy that the keys make, without a formula."""
     return Hierarchy(code_keys(keys)[0], list(keys))

@@ -1,9 +1,9 @@
 """The law of the coming days' demand, given the filter state: exact quantiles, and joint draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -69,16 +69,24 @@ class Engine:
             return chronos.quantiles(filtered.history.read(last=chronos.CONTEXT).sales, horizon, self.device)
 
     def fill(self, result: Array, work: Callable[[slice], Array], cells_each: int, label: str) -> Array:
-        """Set runs of rows of `result` to what `work` gives for them. Torch adds no threads to ours."""
-        from sktime_coherent._core.demand.flow import threads
+        """Set runs of rows of `result` to what `work` gives for them."""
 
         def task(rows: slice) -> None:
+            result[rows] = work(rows)
+
+        self.each(task, chunks(len(result), cells_each), label)
+        return result
+
+    def each(self, work: Callable[[Any], None], parts: Sequence[Any], label: str) -> None:
+        """Do the `work` for all `parts`. Torch adds no threads to ours."""
+        from sktime_coherent._core.demand.flow import threads
+
+        def task(part: Any) -> None:
             with threads(1):
-                result[rows] = work(rows)
+                work(part)
 
         with threads(1):
-            run_tasks(task, chunks(len(result), cells_each), self.workers, label)
-        return result
+            run_tasks(task, parts, self.workers, label)
 
 
 class Ahead(NamedTuple):
@@ -127,6 +135,10 @@ class DemandForecast:
         return self._read_known()
 
     @cached_property
+    def _seeds(self) -> Array:
+        return np.column_stack([self.seeds(), self.filtered.values[:, bank.CLOCK].astype(np.uint64)])
+
+    @cached_property
     def _backbone(self) -> Array | None:
         return self.engine.backbone_forecast(self.filtered, int(self.steps[-1]))
 
@@ -150,28 +162,35 @@ class DemandForecast:
 
         return self._fill(work, (len(self.steps), 1), _COST_OF_A_LAW)[..., 0]
 
-    def summarise(self, summary: Summary, n_samples: int, over: PathMap | None = None) -> Array:
-        """(series, steps or the cells of `over`, summary.width) from joint draws.
+    def covariates(self) -> Array:
+        """(series, steps, covariates) as they were given. It reads all that threads may then ask for."""
+        _ = self._backbone, self._seeds
+        return self._known[0]
+
+    def draws(self, rows: Array | slice, n_samples: int) -> Array:
+        """(series, steps, samples) joint draws of some series.
 
         A day's draws are its quantiles at evenly spaced levels. They are ordered by a Gaussian copula in
         which days share the uncertainty of the level, so that their sums are draws of lead-time demand.
         """
-        state, every = self.filtered.values, np.arange(1, self.steps[-1] + 1)
-        seeds = np.column_stack([self.seeds(), state[:, bank.CLOCK].astype(np.uint64)])
+        (law, anchors), unit, filtered = self._law(rows), self.units[rows], self.filtered
+        every = np.arange(1, self.steps[-1] + 1)
+        if len(every) > len(self.steps) or any(part.shape[2] for part in self._known):
+            usual = np.zeros((len(unit), len(every), self._known[0].shape[2]))
+            ahead = Ahead(every, self.phase, usual, filtered.next_offsets(rows)[:, self.phase])
+            anchors = step_features(filtered.values[rows], unit, filtered.rules.bank, ahead)[1]
+        shared, spread = (anchors[:, column].reshape(len(unit), -1) for column in (bank.SHARED, bank.SPREAD))
+        values, logits = (part.reshape(len(unit), len(self.steps), -1) for part in law.nodes(LOGITS))
+        return joint_draws(
+            values, logits, unit, shared, shared * spread**2, self.steps, self._seeds[rows], n_samples
+        )
+
+    def summarise(self, summary: Summary, n_samples: int, over: PathMap | None = None) -> Array:
+        """(series, steps or the cells of `over`, summary.width) from the `draws`."""
+        self.covariates()
 
         def work(rows: slice) -> Array:
-            (law, anchors), unit = self._law(rows), self.units[rows]
-            if len(every) > len(self.steps) or any(part.shape[2] for part in self._known):
-                usual = np.zeros((len(unit), len(every), self._known[0].shape[2]))
-                ahead = Ahead(every, self.phase, usual, self.filtered.next_offsets(rows)[:, self.phase])
-                anchors = step_features(state[rows], unit, self.filtered.rules.bank, ahead)[1]
-            shared, spread = (
-                anchors[:, column].reshape(len(unit), -1) for column in (bank.SHARED, bank.SPREAD)
-            )
-            values, logits = (part.reshape(len(unit), len(self.steps), -1) for part in law.nodes(LOGITS))
-            draws = joint_draws(
-                values, logits, unit, shared, shared * spread**2, self.steps, seeds[rows], n_samples
-            )
+            draws = self.draws(rows, n_samples)
             return summary.reduce(draws if over is None else over(np.arange(rows.start, rows.stop), draws))
 
         return self._fill(
@@ -187,7 +206,7 @@ class DemandForecast:
             result, work, int(self.steps[-1]) * (n_values + _COST_OF_A_LAW), "Forecasting"
         )
 
-    def _law(self, rows: slice) -> tuple["Law", Array]:
+    def _law(self, rows: Array | slice) -> tuple["Law", Array]:
         """The law of these series at each step, and its anchors."""
         filtered, unit, phase = self.filtered, self.units[rows], self.phase[self.steps - 1]
         covariates, effect = (part[rows] for part in self._known)

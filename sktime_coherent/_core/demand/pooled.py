@@ -4,7 +4,7 @@ The item model estimates both, partly pooled, within blocks of series. The filte
 and still learn from a series' own censored days how far it departs from them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,8 +13,11 @@ from sktime_coherent._core.hierarchy.structure import Hierarchy
 from sktime_coherent._core.items.data import Items, Timeline
 from sktime_coherent._core.items.effects import learn_effects
 from sktime_coherent._core.items.groups import pooling_groups, runs
+from sktime_coherent._core.items.model import PooledItems
+from sktime_coherent._core.items.protocol import ItemData
 from sktime_coherent._core.items.scaled import Scaled
 from sktime_coherent._core.items.settings import ItemSettings
+from sktime_coherent._core.items.store import ArrayStore
 from sktime_coherent._core.typing import Array
 
 BLOCK = 2048
@@ -77,10 +80,7 @@ def learn_block(
     `demand` and `covariates` cover the `timeline`'s past, and NaN is unknown. Its future is a year or empty.
     """
     (n, past, k), n_ahead = covariates.shape, len(timeline.phase) - timeline.past
-    columns = [
-        values[:1] if np.array_equal(values, np.broadcast_to(values[0], values.shape), True) else values
-        for values in np.moveaxis(covariates, 2, 0)
-    ]
+    columns = _columns(covariates)
     padded = [np.pad(values, ((0, 0), (0, n_ahead)), constant_values=np.nan) for values in columns]
     none = np.zeros(n, np.int64)
     items = Items(demand, None, padded, pooling_groups(hierarchy), none, none, np.full(n, np.nan))
@@ -99,6 +99,34 @@ def learn_block(
                 slope[:, term.covariate] = values
     year = fitted.parts.get("yearly", np.zeros((n, past + n_ahead))).astype(np.float32)
     return PanelEffects(slope, usual, size, logged, year[:, past:]), year[:, :past]
+
+
+def item_data(demand: Array, covariates: Array, hierarchy: Hierarchy, timeline: Timeline) -> ItemData:
+    """A block as the item model takes it. The (series, periods, covariates) cover the future too."""
+    columns = _columns(covariates)
+
+    def of(series: Array) -> list[Array]:
+        return [values if len(values) == 1 else values[series] for values in columns]
+
+    return ItemData(ArrayStore(hierarchy, demand), (), timeline, of, None, np.zeros((0, 2), np.int64))
+
+
+def item_draws(
+    model: PooledItems, data: ItemData, steps: Array, n: int, seed: int
+) -> Iterator[tuple[Array, Array]]:
+    """A few series at a time, with (series, steps, n) draws of the item model that meet no total."""
+    forecast = model.forecast(model.fit(data), data)
+    for series, law in zip(forecast.parts, forecast.laws, strict=True):
+        for rows, draws in law.free_draws(steps, n, seed):
+            yield series[rows], draws
+
+
+def _columns(covariates: Array) -> list[Array]:
+    """Each covariate as (series, periods), or as one row if all series share it."""
+    return [
+        values[:1] if np.array_equal(values, np.broadcast_to(values[0], values.shape), True) else values
+        for values in np.moveaxis(covariates, 2, 0)
+    ]
 
 
 def _scaled(values: Array, logged: Array) -> Array:

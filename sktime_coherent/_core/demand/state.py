@@ -144,7 +144,7 @@ class FilterState:
         """The unit of each series."""
         return self.rules.units(self.tallies)
 
-    def next_offsets(self, rows: slice) -> Array:
+    def next_offsets(self, rows: Array | slice) -> Array:
         """(series, phases) offsets of the coming periods, without their known effects."""
         rules = self.rules
         if not rules.n_days:

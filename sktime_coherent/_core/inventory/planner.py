@@ -39,6 +39,12 @@ class OrderMap(NamedTuple):
         """With all `OUTCOMES`, and optionally the curves of costs."""
         return self._replace(width=len(OUTCOMES) + 2 * self.settings.curve_points * curves)
 
+    def take(self, series: Array) -> Self:
+        """For some of the series."""
+        stock = self.stock._replace(amount=self.stock.amount[series], last=self.stock.last[series])
+        own = {name: getattr(self, name)[series] for name in ("terms", "n_steps", "n_orders", "given")}
+        return self._replace(stock=stock, **own)
+
     def shape(self, n_samples: int) -> tuple[int, int]:
         """See `PathMap`."""
         return self.width, 1

@@ -93,6 +93,13 @@ class JointLaw(NamedTuple):
             add_draws(draws, cells.group[rows], cells.weight[rows], _flat(sums), _flat(weighted))
         return Sums(sums, weighted, (cells.summing @ cells.seed)[..., None])
 
+    def free_draws(self, steps: Array, n: int, seed: int) -> Iterator[tuple[slice, Array]]:
+        """As `draws`, but `n` that meet no total."""
+        shape = self.branch.max() + 1, len(steps), n
+        none = np.zeros(shape, np.float32)
+        totals = Totals(steps, np.zeros(shape), np.ones(shape[:2]), np.zeros(shape[:2]), none, none[0], seed)
+        return _Cells(self, totals).pieces()
+
     def draws(self, totals: Totals, sums: Sums, shares: Array) -> Iterator[tuple[Array, Array]]:
         """See `Law`."""
         cells, series = _Cells(self, totals), np.arange(len(self.unit))
