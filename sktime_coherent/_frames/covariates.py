@@ -1,6 +1,7 @@
 """The columns of `X` as the item model takes them: numeric terms of some bottom series."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,16 @@ def switch_terms(names: Sequence[Hashable], regressors: Regressors | None) -> li
                 f"The column {name!r} says when a series can sell, so it must hold 0 and 1 alone."
             )
     return [all_terms(regressors).index((name, None)) for name in names]
+
+
+class ItemLabels(NamedTuple):
+    """What the bottom series are called, with their whole past."""
+
+    keys: pd.DataFrame
+    calendar: pd.Index
+    regressors: Regressors | None
+    terms: Sequence[Term]
+    usual_horizon: int
 
 
 class Covariates:

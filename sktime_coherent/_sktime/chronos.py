@@ -11,6 +11,7 @@ from sktime_coherent._core.chronos import load_chronos
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.base_forecast import BaseForecast, step_correlation
 from sktime_coherent._core.upper.protocol import UpperData
+from sktime_coherent._core.upper.shape import SCORES, at_scores, standardise
 from sktime_coherent._sktime.series_model import autoregression_errors
 
 # Most series that attend to one another. The cost of that grows with the square.
@@ -53,7 +54,7 @@ def load_pipeline(forecaster: BaseForecaster) -> Any:
 
 
 def forecast_chronos(forecaster: BaseForecaster, y: Array, X: Array) -> BaseForecast:
-    """The network's medians, with half the distance between its 10% and 90% quantiles as a Gaussian's.
+    """The distributions that the network's quantiles describe.
 
     Series with the same regressors are forecast as one multivariate task, so that a regressor costs as
     much as one more series. Otherwise each series is a task, with all of its regressors.
@@ -72,19 +73,19 @@ def forecast_chronos(forecaster: BaseForecaster, y: Array, X: Array) -> BaseFore
     low = np.nan_to_num(np.fmin.reduce(y, axis=1))
     rows = np.flatnonzero(np.fmax.reduce(y, axis=1) > low)
     mean, sd = np.repeat(low[:, None], horizon, axis=1), np.zeros((len(y), horizon))
-    residuals = np.full(y.shape, np.nan)
+    residuals, shape = np.full(y.shape, np.nan), np.tile(SCORES, (*mean.shape, 1))
     if len(rows):
         groups = np.array_split(rows, len(rows) if len(X) > 1 else -(-len(rows) // _GROUP))
         tasks = [_task(y[group], X[group[0] % len(X)]) for group in groups]
         settings = {name: config[name] for name in _SETTINGS if name in config}
         parts = pipeline.predict(tasks, prediction_length=horizon, **settings)
         quantiles = np.concatenate([part.float().numpy() for part in parts])
-        lower, mean[rows], upper = (quantiles[:, pipeline.quantiles.index(q)] for q in (0.1, 0.5, 0.9))
-        sd[rows] = np.abs(upper - lower) / (2 * ndtri(0.9))
+        quantiles = at_scores(np.sort(quantiles.swapaxes(1, 2)), shape[rows], ndtri(pipeline.quantiles))
+        mean[rows], sd[rows], shape[rows] = standardise(quantiles)
     for row in rows:
         known = ~np.isnan(y[row])
         residuals[row, known] = autoregression_errors(y[row, known], X[row % len(X), :context][known])
-    return BaseForecast(mean, sd, residuals, step_correlation(sd))
+    return BaseForecast(mean, sd, residuals, step_correlation(sd), shape=shape)
 
 
 def _task(y: Array, X: Array) -> dict[str, Any]:

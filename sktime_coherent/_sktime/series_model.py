@@ -1,21 +1,23 @@
-"""Any sktime forecaster as the upper model: a mean and an honest spread for each series."""
+"""Any sktime forecaster, fitted series by series: a mean and an honest spread for each."""
 
 import copy
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import joblib
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
-from scipy.special import ndtr
 from sktime.forecasting.base import BaseForecaster
 
+from sktime_coherent._core.parallel import progress
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.base_forecast import BaseForecast, step_correlation
-from sktime_coherent._sktime.wrapped import fit_clone, predict_mean
+from sktime_coherent._core.upper.shape import LEVELS, SCORES, standardise
+from sktime_coherent._sktime.wrapped import fit_clone, own_quantiles, predict_mean
 
 _BACKTEST_FOLDS = 4
 _MIN_BACKTEST_STEPS = 14
@@ -26,11 +28,11 @@ _SIMULATED_PATHS = 1000
 
 @dataclass(eq=False)
 class SeriesModel:
-    """Gaussian forecasts of one series from any sktime forecaster.
+    """Forecasts of one series from any sktime forecaster.
 
-    The spread is half the distance between the forecaster's own 16% and 84% quantiles. Where it has
-    none, or they fail or do not bracket its point forecast, the spread comes from a backtest of
-    four refits. Gaps in `y` are interpolated.
+    The distribution is that of the forecaster's own quantiles. Where it has none, or they fail or do not
+    bracket its point forecast, it is Gaussian, with the spread of a backtest of four refits. Gaps in `y`
+    are interpolated.
 
     Three kinds of series that forecasters often refuse are handled here. A constant series is
     continued. If zeros or negative values break the forecaster (logarithms, multiplicative models),
@@ -41,6 +43,8 @@ class SeriesModel:
     ----------
     forecaster : sktime forecaster
         Cloned, never fitted itself.
+    needs_spread : bool, default=True
+        If False, only `own_forecast` will be called, and no backtest is run.
 
     Attributes
     ----------
@@ -59,7 +63,8 @@ class SeriesModel:
     _fitted: BaseForecaster | None = None
     _shift: float = 0.0
     _trial: Any = None
-    """The mean and spread over the usual horizon, with the regressors held."""
+    """The point forecasts and any quantiles over the usual horizon, with the regressors held."""
+    needs_spread: bool = True
 
     def fit(self, y: pd.Series, X: pd.DataFrame | None, horizon: int) -> Self:
         """Fit to one series.
@@ -80,8 +85,8 @@ class SeriesModel:
         """Return a new model refitted to the whole extended history; a backtest is not repeated."""
         return copy.copy(self)._learn(y, X)
 
-    def forecast(self, X_future: pd.DataFrame | None, horizon: int) -> tuple[Array, Array]:
-        """Return the mean and the standard deviation for steps 1 to `horizon`.
+    def forecast(self, X_future: pd.DataFrame | None, horizon: int) -> tuple[Array, Array, Array]:
+        """Return the mean, the standard deviation and the shape for steps 1 to `horizon`.
 
         Parameters
         ----------
@@ -90,33 +95,41 @@ class SeriesModel:
         horizon : int
             May exceed the horizon given to `fit`.
         """
+        gaussian = np.tile(SCORES, (horizon, 1))
         if self._fitted is None:
             level, spread = _mean_forecast(self._y.to_numpy()[self._known])
-            return np.full(horizon, level), np.full(horizon, spread)
+            return np.full(horizon, level), np.full(horizon, spread), gaussian
+        mean, quantiles = self.own_forecast(X_future, horizon)
+        if quantiles is not None:
+            return standardise(quantiles)
+        one_step_sd, persistence = self._backtest or self._run_backtest()
+        return mean, one_step_sd * np.sqrt(_variance_growth(persistence, horizon)), gaussian
+
+    def own_forecast(self, X_future: pd.DataFrame | None, horizon: int) -> tuple[Array, Array | None]:
+        """The forecaster's point forecasts and any `own_quantiles`; NaN if it could not be fitted."""
+        if self._fitted is None:
+            return np.full(horizon, np.nan), None
         if self._X is None:
             X_future = None
         elif X_future is None or len(X_future) < horizon:
             raise ValueError(f"The model was fitted with X, so it needs X for all {horizon} future steps.")
 
         steps = max(horizon, self._horizon)
-        if X_future is None and steps == self._horizon:
-            mean, sd = self._trial
+        if X_future is None and steps == self._horizon and self._trial is not None:
+            mean, quantiles = self._trial
         else:
             fitted = self._fitted
             if steps > self._horizon and fitted.get_tag("requires-fh-in-fit"):
                 fitted = fit_clone(self.forecaster, self._y + self._shift, self._X, steps)
             X_future = _future_regressors(X_future, self._y.index, steps)
             mean = predict_mean(fitted, X_future, steps)
-            sd = _own_sd(fitted, X_future, mean) if self._backtest is None else None
-        if sd is None:
-            one_step_sd, persistence = self._backtest or self._run_backtest()
-            sd = one_step_sd * np.sqrt(_variance_growth(persistence, steps))
-        return mean[:horizon] - self._shift, sd[:horizon].copy()
+            quantiles = _quantiles(fitted, X_future, mean) if self._backtest is None else None
+        return mean[:horizon] - self._shift, None if quantiles is None else quantiles[:horizon] - self._shift
 
     def _learn(self, y: pd.Series, X: pd.DataFrame | None) -> Self:
         self._known = y.notna().to_numpy()
         filled = pd.Series(y.to_numpy(float)).interpolate(limit_direction="both").fillna(0.0)
-        self._y = pd.Series(filled.to_numpy(), index=_without_time_zone(y.index), name="y")
+        self._y = pd.Series(filled.to_numpy(), index=without_time_zone(y.index), name="y")
         self._X = None if X is None or X.shape[1] == 0 else X.set_axis(self._y.index)
         design = np.zeros((len(y), 0)) if X is None else X.to_numpy(float)
         self.residuals = np.where(self._known, autoregression_errors(self._y.to_numpy(), design), np.nan)
@@ -130,19 +143,20 @@ class SeriesModel:
         except Exception:
             if not self._is_too_short():
                 raise
-            warnings.warn(f"A series is too short for {name}, and is forecast by its mean.", stacklevel=3)
+            instead = "its mean" if self.needs_spread else "the built-in model"
+            warnings.warn(f"A series is too short for {name}, and is forecast by {instead}.", stacklevel=3)
             return self
         if self._shift:
             warnings.warn(
                 f"{name} needs positive values: a series with zeros is fitted after adding a constant.",
                 stacklevel=3,
             )
-        sd = None
-        if self._backtest is None:
-            sd = _own_sd(self._fitted, _last_regressors(self._X, self._horizon), mean)
-            if sd is None:
+        quantiles = None
+        if self._backtest is None and (self.needs_spread or self._X is None):
+            quantiles = _quantiles(self._fitted, _last_regressors(self._X, self._horizon), mean)
+            if quantiles is None and self.needs_spread:
                 self._backtest = self._run_backtest()
-        self._trial = mean, sd
+        self._trial = mean, quantiles
         return self
 
     def _is_too_short(self) -> bool:
@@ -199,12 +213,20 @@ def base_forecast(
         With the residuals aligned at their ends.
     """
     forecasts = [model.forecast(X, horizon) for model, X in zip(models, X_futures, strict=True)]
-    mean, sd = (np.array(part) for part in zip(*forecasts, strict=True))
+    mean, sd, shape = (np.array(part) for part in zip(*forecasts, strict=True))
     length = max(len(model.residuals) for model in models)
     residuals = np.full((len(models), length), np.nan)
     for row, model in zip(residuals, models, strict=True):
         row[length - len(model.residuals) :] = model.residuals
-    return BaseForecast(mean, sd, residuals, step_correlation(sd))
+    return BaseForecast(mean, sd, residuals, step_correlation(sd), shape=shape)
+
+
+def in_processes(calls: Iterable[Any], count: int) -> list[SeriesModel]:
+    """Run joblib's delayed `calls`: one after another, unless ``joblib.parallel_config`` says otherwise."""
+    as_generator = joblib.parallel.get_active_backend()[0].supports_return_generator
+    return progress(
+        joblib.Parallel(return_as="generator" if as_generator else "list")(calls), count, "Fitting"
+    )
 
 
 def _fit_shifted(
@@ -230,26 +252,13 @@ def _fit_shifted(
     return attempt(float(y.abs().mean() - y.min()))
 
 
-def _own_sd(fitted: BaseForecaster, X: pd.DataFrame | None, mean: Array) -> Array | None:
-    """The forecaster's own standard deviations, or None if it has none that can be trusted."""
-    if not fitted.get_tag("capability:pred_int"):
-        return None
-    if (simulated := _multiplicative_ets_sd(fitted, len(mean))) is not None:
-        return simulated
-    try:
-        quantiles = fitted.predict_quantiles(
-            fh=np.arange(1, len(mean) + 1), X=X, alpha=[float(ndtr(-1)), float(ndtr(1))]
-        )
-        lower, upper = quantiles.to_numpy(float).T
-    except Exception:  # the point forecast works, so the backtest can stand in
-        return None
-    sd = (upper - lower) / 2
-    # `forecaster * transformer` leaves the quantiles on another scale than the point forecast.
-    brackets_mean = np.abs(mean - (upper + lower) / 2) <= sd
-    return sd if np.all(np.isfinite(sd) & (sd > 0) & brackets_mean) else None
+def _quantiles(fitted: BaseForecaster, X: pd.DataFrame | None, mean: Array) -> Array | None:
+    """As `own_quantiles`."""
+    errors = _multiplicative_ets_errors(fitted, len(mean))
+    return own_quantiles(fitted, X, mean) if errors is None else mean[:, None] + errors
 
 
-def _multiplicative_ets_sd(fitted: BaseForecaster, steps: int) -> Array | None:
+def _multiplicative_ets_errors(fitted: BaseForecaster, steps: int) -> Array | None:
     """Simulate sktime's AutoETS where it has no closed form: its own quantiles are unseeded, or crash."""
     results = getattr(fitted, "_fitted_forecaster", None)
     if type(fitted).__name__ != "AutoETS" or results is None:
@@ -259,8 +268,8 @@ def _multiplicative_ets_sd(fitted: BaseForecaster, steps: int) -> Array | None:
     shocks = np.random.default_rng(0).standard_normal((steps, _SIMULATED_PATHS))
     shocks *= np.sqrt(results.mse if results.error == "add" else np.mean(results.resid**2))
     paths = results.simulate(steps, anchor="end", repetitions=_SIMULATED_PATHS, random_errors=shocks)
-    sd = np.asarray(paths).reshape(steps, -1).std(axis=1)
-    return sd if np.isfinite(sd).all() else None
+    quantiles = np.quantile(np.asarray(paths).reshape(steps, -1), LEVELS, axis=1).T
+    return quantiles - standardise(quantiles)[0][:, None] if np.isfinite(quantiles).all() else None
 
 
 def _mean_forecast(values: Array) -> tuple[float, float]:
@@ -318,7 +327,7 @@ def _future_regressors(X: pd.DataFrame | None, past: pd.Index, steps: int) -> pd
     return X.iloc[np.minimum(np.arange(steps), len(X) - 1)].set_axis(_regular_index(past, 1, steps))
 
 
-def _without_time_zone(index: pd.Index) -> pd.Index:
+def without_time_zone(index: pd.Index) -> pd.Index:
     """The same steps in local time, evenly spaced: sktime miscounts its horizon across a clock change."""
     if getattr(index, "tz", None) is None:
         return index

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sktime.forecasting.base import ForecastingHorizon
+from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
 
 from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.seeds import draw_seed
@@ -21,6 +21,8 @@ from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.forecast_tables import indexed
 from sktime_coherent._frames.sales import read_sales
+from sktime_coherent._sktime.items import ForecasterItems
+from sktime_coherent._sktime.named_experts import NamedExperts, check_names, is_pair
 from sktime_coherent._sktime.upper import upper_model
 from sktime_coherent.topdown import stored
 from sktime_coherent.topdown.explained import ExplainedForecaster
@@ -33,13 +35,15 @@ _ITEM_MODELS: dict[str, Callable[[float, bool], ItemModel]] = {
 }
 
 
-class TopDownForecaster(ExplainedForecaster):
+class TopDownForecaster(NamedExperts, ExplainedForecaster):
     """Forecasts some upper levels, and splits the draws of the lowest of them."""
 
     _tags: ClassVar[dict[str, Any]] = {"capability:exogenous": True, "capability:categorical_in_X": True}
     _format = stored.FORMAT
+    _named_in = "forecaster"
 
     forecaster: Any
+    weights: Any
     hierarchy: str | None
     copula: str
     shares: Any
@@ -97,14 +101,16 @@ class TopDownForecaster(ExplainedForecaster):
         return guarded(super().__rmul__(other))
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. Those of an sktime `forecaster` go by names such as ``forecaster__sp``."""
-        forecaster = params.get("forecaster", self.forecaster)
-        nested = [name for name in params if name.startswith("forecaster__")]
-        if nested and not hasattr(forecaster, "set_params"):
-            raise ValueError(
-                f"{nested[0]} needs one sktime forecaster, but forecaster is {forecaster!r}. "
-                f"The parameters that can be set are {', '.join(self.get_param_names())}."
-            )
+        """Set parameters. Those of sktime forecasters go by names such as ``forecaster__sp``, ``shares__sp``,
+        and ``name__sp`` for a named member of an ensemble."""
+        for owner in ("forecaster", "shares"):
+            model = params.get(owner, getattr(self, owner))
+            nested = [name for name in params if name.startswith(f"{owner}__")]
+            if nested and not hasattr(model, "set_params"):
+                raise ValueError(
+                    f"{nested[0]} needs one sktime forecaster, but {owner} is {model!r}. "
+                    f"The parameters that can be set are {', '.join(self.get_params())}."
+                )
         return super().set_params(**params)
 
     def _requested_levels(self, names: list[Any]) -> list[Level] | None:
@@ -116,15 +122,15 @@ class TopDownForecaster(ExplainedForecaster):
 
     def plan_options(self) -> Options:
         """The parameters, checked, as a `Plan` takes them."""
-        upper_model(self.forecaster, pd.RangeIndex(0))
+        upper_model(self.forecaster, pd.RangeIndex(0), self.weights)
+        members = self.forecaster if isinstance(self.forecaster, list | tuple) else []
+        check_names([entry[0] for entry in members if is_pair(entry)], self.get_param_names(), "A member")
         check_choice("copula", self.copula, ["plackett", "independent"])
         check_choice("use_regressors", self.use_regressors, [True, False])
         check_choice("return_totals", self.return_totals, [True, False])
         check_count("n_samples", self.n_samples)
         if self.sp is not None:
             check_count("sp", self.sp)
-        if not isinstance(self.shares, ItemModel):
-            check_choice("shares", self.shares, _ITEM_MODELS)
         if not isinstance(self.like, Mapping | pd.Series | None):
             raise ValueError(f"like must be a dict from new series to their like-items, not {self.like!r}.")
         named = self.available
@@ -132,9 +138,9 @@ class TopDownForecaster(ExplainedForecaster):
             raise ValueError(f"half_life must be a positive number of periods, not {self.half_life!r}.")
         return Options(
             self.forecaster,
-            self.shares
-            if isinstance(self.shares, ItemModel)
-            else _ITEM_MODELS[self.shares](self.half_life, self.copula == "plackett"),
+            self.weights,
+            self._item_model(),
+            isinstance(self.shares, BaseForecaster),
             self.hierarchy,
             self._requested_levels,
             self._reconciles(),
@@ -147,6 +153,18 @@ class TopDownForecaster(ExplainedForecaster):
             self._workers(),
             self.get_config()["max_gb"],
         )
+
+    def _item_model(self) -> ItemModel:
+        shares, dependent = self.shares, self.copula == "plackett"
+        if isinstance(shares, BaseForecaster):
+            return ForecasterItems(shares, PooledItems(dependent=dependent), self.get_config()["max_gb"])
+        if isinstance(shares, ItemModel):
+            return shares
+        if not (isinstance(shares, str) and shares in _ITEM_MODELS):
+            raise ValueError(
+                f"shares must be one of {list(_ITEM_MODELS)} or an sktime forecaster, not {shares!r}."
+            )
+        return _ITEM_MODELS[shares](self.half_life, dependent)
 
     @property
     def _plan(self) -> Plan:

@@ -21,7 +21,11 @@ class E2ETDForecaster(TopDownForecaster):
     forecaster : None, "auto", "ets", sktime forecaster or list of those
         The model of the upper series. "auto", the default, adds calendar and regressor effects to
         smoothers weighted by a backtest. "ets" is the paper's: exponential smoothing with
-        regressors, which selects its own form. A list is averaged.
+        regressors, which selects its own form. A global sktime forecaster is fitted once, to all upper
+        series, and any other to each. A list is averaged. A member that is given as a pair (name, model)
+        has parameters such as ``name__sp``.
+    weights : list or dict, optional
+        The weights of the members of that list, in order or by name. By default they are equal.
     hierarchy : str, optional
         A formula over the index levels of `y`, in which ``/`` nests and ``*`` crosses. By default they
         nest in index order.
@@ -33,9 +37,10 @@ class E2ETDForecaster(TopDownForecaster):
     copula : {"plackett", "independent"}
         "plackett" takes the dependence between series from their errors. With static shares it is the
         paper's Plackett copula between the halves of a branch.
-    shares : {"adaptive", "static"}
+    shares : "adaptive", "static" or sktime forecaster
         The model of the bottom series. "adaptive" is the pooled item model. "static" is the paper's: shares
-        from recent moments, which know no seasons and no `X`.
+        from recent moments, which know no seasons and no `X`. A forecaster gives the items' means, and their
+        quantiles if it has any, and the pooled model the rest. A global one is fitted once, to all series.
     available : str or list of str, optional
         Columns of `X` that are 1 where a series can sell and 0 where it is closed or not listed. By default,
         any 0/1 column under one of whose values nothing ever sold, beyond chance. ``[]`` is none.
@@ -82,6 +87,7 @@ class E2ETDForecaster(TopDownForecaster):
         self,
         forecaster: Any = None,
         *,
+        weights: Any = None,
         hierarchy: str | None = None,
         upper: Any = "auto",
         reconcile: bool = True,
@@ -98,6 +104,7 @@ class E2ETDForecaster(TopDownForecaster):
         random_state: Any = 0,
     ) -> None:
         self.forecaster = forecaster
+        self.weights = weights
         self.hierarchy = hierarchy
         self.upper = upper
         self.reconcile = reconcile

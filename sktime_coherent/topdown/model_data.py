@@ -13,7 +13,7 @@ from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.offsets import node_offsets, without_offsets
 from sktime_coherent._core.upper.protocol import UpperData
 from sktime_coherent._frames.calendar import as_datetimes, extend
-from sktime_coherent._frames.covariates import Covariates, switch_terms
+from sktime_coherent._frames.covariates import Covariates, ItemLabels, switch_terms
 from sktime_coherent._frames.like import like_items
 from sktime_coherent._frames.timeline import timeline
 from sktime_coherent.topdown.record import Options, RetailRecord, Series
@@ -22,8 +22,8 @@ _BY_VOLUME = 1e3
 """An average series' weight in its node's regressors, where one without sales has 1."""
 
 
-def item_data(options: Options, record: RetailRecord, store: Store, horizon: int) -> ItemData:
-    """The bottom series, with their covariates up to `horizon` steps ahead."""
+def item_data(options: Options, record: RetailRecord, store: Store, horizon: int, usual: int = 1) -> ItemData:
+    """The bottom series, with their covariates up to `horizon` steps ahead. A fit is for `usual` steps."""
     bottom = record.sales.bottom
     most = options.items.periods_read(mean_step_days(as_datetimes(bottom.calendar)))
     past = bottom.calendar[-int(min(most, len(bottom.calendar))) :]
@@ -35,6 +35,7 @@ def item_data(options: Options, record: RetailRecord, store: Store, horizon: int
         Covariates(record.regressors, record.terms, bottom.keys, calendar),
         None if options.available is None else switch_terms(options.available, record.regressors),
         like_items(options.like, bottom.keys),
+        ItemLabels(bottom.keys, bottom.calendar, record.regressors, record.terms, usual),
     )
 
 

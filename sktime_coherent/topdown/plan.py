@@ -81,11 +81,13 @@ class Plan:
         )
         terms = tuple(all_terms(regressors))
         record = RetailRecord(seed, sales, regressors, [()], None, len(calendar), terms)
-        record = _with_items(options, record, store)
+        record = _with_items(options, record, store, horizon)
         if levels is None:
             period, longer = options.period(calendar), nodes.levels_with_long_history(sales)
             driven = (options.driven(record.items) or 0) > DRIVEN
-            levels, candidates = choose_levels(structure, store.sums, period, longer, driven)
+            levels, candidates = choose_levels(
+                structure, store.sums, period, longer, driven, options.own_items
+            )
             names = pd.Index([level_name(level, structure.names) for level in structure.levels], name="level")
             selection = pd.DataFrame(candidates, names)
         record = replace(record, levels=levels if options.reconcile else levels[-1:], selection=selection)
@@ -104,7 +106,7 @@ class Plan:
         """With a new fit of the item model, and of the upper model if that changes what it is given."""
         record = replace(self.record, terms=tuple(all_terms(self.record.regressors)))
         plan, items = (
-            replace(self, record=_with_items(self.options, record, self.series.store)),
+            replace(self, record=_with_items(self.options, record, self.series.store, horizon)),
             self.options.items,
         )
         changed = items.explained(plan.record.items) or items.has_offsets(plan.record.items)
@@ -138,6 +140,9 @@ class Plan:
             )
         record = replace(record, sales=sales, regressors=regressors)
         plan = Plan.restore(self.options, record, nodes)
+        data = item_data(self.options, record, plan.series.store, 0, horizon)
+        record = replace(record, items=self.options.items.update(record.items, data))
+        plan = replace(plan, record=record)
         return replace(
             plan, record=replace(record, upper=plan.upper_model.update(record.upper, plan.past_upper_data()))
         )
@@ -178,7 +183,7 @@ class Plan:
     @property
     def upper_model(self) -> UpperModel:
         """The model of the upper series."""
-        return upper_model(self.options.forecaster, self.series.history.calendar)
+        return upper_model(self.options.forecaster, self.series.history.calendar, self.options.weights)
 
     def past_upper_data(self) -> UpperData:
         """The upper series as their model learns from them."""
@@ -241,6 +246,6 @@ class Plan:
         return round_at_random(draws, expected.unit[:, None, None], np.array(0.5))
 
 
-def _with_items(options: Options, record: RetailRecord, store: Store) -> RetailRecord:
+def _with_items(options: Options, record: RetailRecord, store: Store, horizon: int) -> RetailRecord:
     with one_blas_thread():
-        return replace(record, items=options.items.fit(item_data(options, record, store, 0)))
+        return replace(record, items=options.items.fit(item_data(options, record, store, 0, horizon)))

@@ -1,5 +1,6 @@
 """The split alone, around any forecaster or any draws."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,20 @@ from sktime_coherent._frames.keys import match_keys, series_label, total_mask
 from sktime_coherent._frames.panel import read_rows
 from sktime_coherent.topdown.base import TopDownForecaster
 
+_SUMMARY = re.compile(
+    r"(^|[^a-z])(lo|hi|low|high|lower|upper|mean|median|sd|std|var|variance|quantiles?|coverage)([^a-z]|$)"
+    r"|(^|[^a-z])[pq][-_ ]?\d|\d ?%|(^|[^\d])0\.\d",
+    re.IGNORECASE,
+)
+"""Names such as ``lo-90``, ``mean``, ``q10``, ``5%`` and ``0.1``."""
+
 
 class CopulaTopDownReconciler(TopDownForecaster):
     """Forecasts one level of a hierarchy with any forecaster, and splits its draws to all the others.
 
-    Each series of `level` gets its own clone of `forecaster`. Its draws are Gaussian, with the
-    forecaster's mean and spread, and correlated as the series' past errors are. To split draws of any
-    other shape, use `disaggregate`.
+    Each series of `level` gets its own clone of `forecaster`, unless that is a global one. Its draws follow
+    the forecaster's own quantiles if it has any, and are correlated as the series' past errors are. To
+    split joint draws that were made elsewhere, use `disaggregate`.
 
     Parameters
     ----------
@@ -27,7 +35,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         The model of `level`. By default the built-in one of `E2ETDForecaster`.
     level : str or tuple of str, default="total"
         The keys that the forecast level keeps apart.
-    hierarchy, copula, shares, available, like, half_life, use_regressors, sp, n_samples
+    weights, hierarchy, copula, shares, available, like, half_life, use_regressors, sp, n_samples
         As for `E2ETDForecaster`.
     return_totals, n_jobs, random_state
         As for `E2ETDForecaster`.
@@ -48,6 +56,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         forecaster: Any = None,
         level: Any = "total",
         *,
+        weights: Any = None,
         hierarchy: str | None = None,
         copula: str = "plackett",
         shares: Any = "adaptive",
@@ -62,6 +71,7 @@ class CopulaTopDownReconciler(TopDownForecaster):
         random_state: Any = 0,
     ) -> None:
         self.forecaster = forecaster
+        self.weights = weights
         self.level = level
         self.hierarchy = hierarchy
         self.copula = copula
@@ -90,7 +100,9 @@ class CopulaTopDownReconciler(TopDownForecaster):
             - an array (samples, series, steps) with the series in sorted order, or (samples, steps)
               for a single series. Its steps are those of `fh` if they are as many, and else 1, 2, ...
 
-            They are clipped at zero and rounded to the unit of the sales: whole numbers for counts.
+            They are clipped at zero, and rounded at random to the unit of the sales, so that they keep their
+            mean: of counts, 0.3 becomes 1 in three draws of ten. Means, quantiles and intervals are no
+            draws: `with_forecasts` takes those.
         X : pandas.DataFrame, optional
             The regressors at those times. Needed only if they move the shares.
 
@@ -133,6 +145,8 @@ class CopulaTopDownReconciler(TopDownForecaster):
             if frame.shape[1] > 1 or frame.index.has_duplicates:
                 raise ValueError("draws with a sample level must have one column and no duplicate rows.")
             frame = frame.iloc[:, 0].unstack(0)
+        else:
+            _refuse_summaries(frame.columns)
         rows = read_rows(frame.index, "draws", like=self.cutoff)
         kept = [branches.columns[key] for key in self._record.levels[-1]]
         if not set(kept) <= set(rows.keys) <= set(branches):
@@ -164,3 +178,13 @@ class CopulaTopDownReconciler(TopDownForecaster):
             {"n_samples": 50},
             {"forecaster": TrendForecaster(), "copula": "independent", "n_samples": 20},
         ]
+
+
+def _refuse_summaries(columns: pd.Index) -> None:
+    """Several columns must be samples. A single one is a draw, whatever it is called."""
+    labels = [label for label in columns if _SUMMARY.search(str(label)) and label != 0]
+    if labels and len(columns) > 1:
+        raise ValueError(
+            f"draws has the column {labels[0]!r}, which names a mean, a quantile or an interval, and not a "
+            "sample. Pass such forecasts to with_forecasts. If the columns are samples, number them."
+        )

@@ -22,7 +22,10 @@ class Options(NamedTuple):
     """An estimator's checked parameters."""
 
     forecaster: Any
+    weights: Any
     items: ItemModel
+    own_items: bool
+    """Whether that is the user's forecaster."""
     hierarchy: str | None
     levels: Callable[[list[Any]], list[Level] | None]
     """From the names of the keys to the upper levels that were asked for, the lowest last; None to choose."""

@@ -16,8 +16,11 @@ from sktime_coherent._frames.given import Forecasts, Planned
 from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.regressors import Regressors
 from sktime_coherent._frames.sales import Sales
+from sktime_coherent._sktime.items import ForecasterState
+from sktime_coherent._sktime.panel_model import PanelModel
 from sktime_coherent._sktime.series_model import SeriesModel
 from sktime_coherent._sktime.storage import Format, type_name, typed
+from sktime_coherent._sktime.upper import PanelState
 from sktime_coherent.topdown.record import RetailRecord
 
 _AUTO_SETTINGS_1 = {
@@ -46,7 +49,9 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
 def _member(old: Any) -> Any:
     if type_name(old) == "auto":
         return typed("auto", old, settings=typed("auto-settings", _AUTO_SETTINGS_1))
-    return old if type(old) in (dict, list) else None  # Chronos-2 stood for itself, and has no state
+    if type(old) is list:  # a trial forecast held a spread in the place of quantiles
+        return [typed("series-model", model, _trial=None) for model in old]
+    return old if type(old) is dict else None  # Chronos-2 stood for itself, and has no state
 
 
 FORMAT = Format(
@@ -70,6 +75,9 @@ FORMAT = Format(
         "auto-terms": Terms,
         "ets": EtsParameters,
         "series-model": SeriesModel,
+        "panel-model": PanelModel,
+        "upper-panel": PanelState,
+        "forecaster-items": ForecasterState,
     },
     _from_format_1,
 )

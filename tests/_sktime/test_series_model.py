@@ -53,7 +53,7 @@ def test_mean_and_spread_are_near_the_truth_beyond_the_fitted_horizon(forecaster
     y.iloc[[20, 21, -1]] = np.nan
     model = SeriesModel(forecaster).fit(y, X[:150], 5)
     for horizon in (8, 2):
-        mean, sd = model.forecast(X[150 : 150 + horizon], horizon)
+        mean, sd, _ = model.forecast(X[150 : 150 + horizon], horizon)
         assert mean.shape == sd.shape == (horizon,)
         assert abs(mean.mean() - 100) < 20
         assert np.all((sd > 7) & (sd < 22))
@@ -64,7 +64,7 @@ def test_mean_and_spread_are_near_the_truth_beyond_the_fitted_horizon(forecaster
 @pytest.mark.parametrize("values", [[0.0] * 30, [4.0] * 30, [5.0], [5.0, 0.0, 7.0], [0.0, 6.0, 9.0] * 20])
 def test_awkward_series(forecaster, values):
     y = pd.Series(values, pd.period_range("2020-01", periods=len(values), freq="D"))
-    mean, sd = SeriesModel(forecaster).fit(y, None, 3).forecast(None, 3)
+    mean, sd, _ = SeriesModel(forecaster).fit(y, None, 3).forecast(None, 3)
     assert np.isfinite(sd).all()
     assert mean.mean() == pytest.approx(y.mean(), abs=3.1)
 

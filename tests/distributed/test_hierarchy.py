@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import WorkerPlugin
+from sklearn.linear_model import Ridge
+from sktime.forecasting.compose import YfromX
 
 from sktime_coherent import CopulaTopDownReconciler, E2ETDForecaster, aggregate
 from sktime_coherent._core.items import groups
@@ -99,3 +101,9 @@ def test_a_bad_partition_names_the_series(client, fault):
     table = dd.from_map(lambda number: parts[number], range(2), meta=parts[0][:0], enforce_metadata=False)
     with pytest.raises(ValueError, match=f"{fault}.*{bad.index[0][1]}.*{bad.index[0][-2]}"):
         forecast_quantiles(model(), table, **REQUEST).compute()
+
+
+def test_a_global_item_model_gives_the_local_result(client):
+    estimator = model(shares=YfromX(Ridge(), pooling="global"))
+    result = forecast_quantiles(estimator, partitioned(Y), X=X, **REQUEST)
+    assert_as_local(result.compute(), estimator, X=X)

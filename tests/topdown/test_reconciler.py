@@ -48,3 +48,40 @@ def test_bad_draws_are_named(fitted):
     one_store = fitted.predict_samples().loc[(slice(None), ["A"]), :]
     with pytest.raises(ValueError, match=r"missing or infinite for store='B'.*2024-03-25"):
         fitted.disaggregate(one_store)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        ["AutoETS", "AutoETS-lo-90", "AutoETS-hi-90"],
+        ["lo-90", "hi-90"],
+        [0.1, 0.5, 0.9],
+        ["predictions", "0.1"],
+        ["q10", "q90"],
+        ["P10", "P90"],
+        ["5%", "95%"],
+        ["mean", "sd"],
+        pd.MultiIndex.from_product([["sales"], [0.05, 0.95]]),
+    ],
+)
+def test_summaries_are_not_read_as_draws(shop, columns):
+    model, days = CopulaTopDownReconciler().fit(shop), pd.date_range("2024-03-25", periods=2, name="date")
+    with pytest.raises(ValueError, match="with_forecasts"):
+        model.disaggregate(pd.DataFrame(50.0, days, columns))
+
+
+@pytest.mark.parametrize(
+    "columns", [[0.0, 1.0, 10.0], ["sample_0", "sample_10"], ["path1", "path2"], ["mean"]]
+)
+def test_samples_may_have_other_names(shop, columns):
+    model, days = CopulaTopDownReconciler().fit(shop), pd.date_range("2024-03-25", periods=2, name="date")
+    assert model.disaggregate(pd.DataFrame(50.0, days, columns)).sum().item() == 100 * len(columns)
+
+
+@pytest.mark.parametrize("value", [0.05, 0.3, 1.7])
+def test_small_fractional_draws_keep_their_mean(shop, value):
+    totals = (
+        CopulaTopDownReconciler().fit(shop).disaggregate(np.full((10_000, 1), value)).groupby("sample").sum()
+    )
+    assert set(totals["sales"]) == {np.floor(value), np.ceil(value)}
+    assert totals["sales"].mean() == pytest.approx(value, abs=4 * np.sqrt(value % 1 * (1 - value % 1) / 1e4))

@@ -119,6 +119,10 @@ class PooledItems:
             settings, switches, effects, own, offset_terms, timeline.goes_by_clock, has_offsets, blend
         )
 
+    def update(self, state: ItemState, data: ItemData) -> ItemState:
+        """See `ItemModel`."""
+        return state
+
     def terms_read(self, state: ItemState) -> list[int]:
         """See `ItemModel`."""
         terms = state.effects.together.terms + state.effects.apart.terms

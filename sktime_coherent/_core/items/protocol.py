@@ -23,6 +23,8 @@ class ItemData(NamedTuple):
     """The terms that the user named as saying when a series can sell; None to look for such."""
     like: Array
     """(pairs, 2): a new series, and the one whose level it starts from."""
+    labels: Any = None
+    """The keys, the calendar and `X` as pandas has them, for a model that needs those."""
 
 
 class ItemForecast(NamedTuple):
@@ -47,6 +49,9 @@ class ItemModel(Protocol):
 
     def fit(self, data: ItemData) -> Any:
         """Learn from the past."""
+
+    def update(self, state: Any, data: ItemData) -> Any:
+        """Take in a longer or corrected past, in which there may be new series."""
 
     def terms_read(self, state: Any) -> list[int]:
         """The terms of `X` whose future it needs."""

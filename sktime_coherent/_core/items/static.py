@@ -34,6 +34,9 @@ class StaticShares:
                 'Static shares know no availability and no like-items. Leave out shares="static".'
             )
 
+    def update(self, state: None, data: ItemData) -> None:
+        """See `ItemModel`."""
+
     def terms_read(self, state: None) -> list[int]:
         """See `ItemModel`."""
         return []

@@ -1,6 +1,6 @@
 """What an upper model hands to reconciliation."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,7 +20,14 @@ class BaseForecast(NamedTuple):
     """(horizon, horizon) correlation of one series' errors between steps, pooled over series."""
     tail: float | None = None
     """For a forecast that is calibrated on a backtest, the inverse of the degrees of freedom of its Student
-    errors, 0 being Gaussian. Reconciliation keeps such a spread. None for a model's own Gaussian spread."""
+    errors, 0 being Gaussian. Reconciliation keeps such a spread. None for a model's own spread."""
+    shape: Array | None = None
+    """(n, horizon, scores) quantiles of (value - mean) / sd at the normal `SCORES`, for a model's own spread.
+    None for a Gaussian."""
+
+    def moved_to(self, mean: Array) -> Self:
+        """With another `mean`, and a spread that is wider by the distance to it."""
+        return self._replace(mean=mean, sd=np.hypot(self.sd, mean - self.mean))
 
 
 def step_correlation(sd: Array) -> Array:

@@ -7,6 +7,7 @@ from sktime_coherent._core.reconcile.gaussian import reconcile_gaussian
 from sktime_coherent._core.stats.shrinkage import cosines, shrunk_correlation
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.base_forecast import BaseForecast
+from sktime_coherent._core.upper.shape import at_scores
 
 # Share of the backtest's correlation that enters the weights. Forecasts from one model err so much alike
 # that the full matrix is nearly singular, and its inverse would magnify small differences between them.
@@ -16,8 +17,9 @@ _CORRELATION_IN_WEIGHTS = 0.2
 def draw_branches(base: BaseForecast, summing: Array, steps: Array, n_samples: int, seed: int) -> Array:
     """(branches, steps, samples) real-valued draws, correlated between branches and between steps.
 
-    `summing` is the dense (upper series, branches) matrix. If it is square there is nothing to reconcile,
-    and the draws keep the base forecasts' means and spreads.
+    `summing` is the dense (upper series, branches) matrix, whose last rows are the branches. If it is square
+    there is nothing to reconcile, and the draws keep the base forecasts' means and spreads. Either way, each
+    branch keeps the shape of its own forecast.
     """
     horizon, rng = base.mean.shape[1], np.random.default_rng([seed, 0])
     mean, sd = base.mean[:, steps - 1], base.sd[:, steps - 1]
@@ -32,7 +34,12 @@ def draw_branches(base: BaseForecast, summing: Array, steps: Array, n_samples: i
         stretch = np.sqrt((1 / base.tail - 2) / chdtri(1 / base.tail, share))
     noise = rng.standard_normal((horizon, summing.shape[1] * n_samples))
     paths = np.linalg.cholesky(base.step_correlation + 1e-9 * np.eye(horizon))[steps - 1] @ noise
-    return (mean[:, :, None] + stretch * (factor @ paths.reshape(len(steps), -1, n_samples))).swapaxes(0, 1)
+    errors = stretch * (factor @ paths.reshape(len(steps), -1, n_samples))
+    if base.shape is not None:
+        shapes, spreads = base.shape[-summing.shape[1] :, steps - 1], np.linalg.norm(factor, axis=2)
+        for step, spread in enumerate(spreads[..., None]):
+            errors[step] = spread * at_scores(shapes[:, step], errors[step] / (spread + 1e-300))
+    return (mean[:, :, None] + errors).swapaxes(0, 1)
 
 
 def reconcile_calibrated(summing: Array, mean: Array, sd: Array, residuals: Array) -> tuple[Array, Array]:

@@ -43,12 +43,14 @@ def choose_levels(
     period: int,
     longer: Sequence[Level],
     driven: bool = False,
+    own_items: bool = False,
 ) -> tuple[list[Level], list[Candidate]]:
     """The upper levels, the lowest last; and what was found of each level of the hierarchy.
 
     If some levels are given with a much `longer` history, none is taken that lacks it: such series would
     not know of the seasons and events that they have not seen, and would outvote those that do. Items that
-    are `driven` by their covariates are split from the total.
+    are `driven` by their covariates are split from the total. If the user has given their
+    `own_items` model, the bottom level is left to it.
     """
     chosen: list[Level] = []
     found = {}
@@ -67,6 +69,8 @@ def choose_levels(
                 verdict = "too short: given totals reach much further back"
             elif driven and series > 1:
                 verdict = "left to the items: covariates drive their sales"
+            elif own_items and series == len(hierarchy.codes) > 1:
+                verdict = "left to the items: they have a forecaster of their own"
             elif series == 1 or (predictable >= _VOLUME_NEEDED and quiet.mean() >= _SERIES_NEEDED):
                 chosen, verdict = [*above, level], "chosen: the finest that is predictable and affordable"
             else:
