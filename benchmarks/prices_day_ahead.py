@@ -53,10 +53,21 @@ def main() -> None:
     arguments.add_argument("--experts", nargs="+", help="built-in experts; by default all")
     arguments.add_argument("--days", type=int, default=180, help="how many days to score")
     arguments.add_argument("--skip", type=int, default=0, help="how many of the last days to leave out")
+    arguments.add_argument("--neighbour", help="a market whose forecasts and last prices join the regressors")
     options = arguments.parse_args()
+    more = None
+    if options.neighbour:
+        other = load_table(options.data, options.neighbour)
+        more = (
+            other.filter(like="_forecast")
+            .assign(last_forecast=other["price"].shift(24))
+            .add_prefix("neighbour_")
+        )
     results = {
-        name: day_by_day(load_table(options.data, name), options.days, options.skip, options.experts)
-        for name in options.files
+        name: day_by_day(
+            table if more is None else table.join(more), options.days, options.skip, options.experts
+        )
+        for name, table in ((name, load_table(options.data, name)) for name in options.files)
     }
     show(f"{options.days} days", pd.DataFrame(results))
 

@@ -37,10 +37,8 @@ def day_steps(frame: object, usual: pd.Timedelta | None = None) -> pd.Series | N
     distinct = index.levels[-1] if isinstance(index, pd.MultiIndex) else index
     if not isinstance(distinct, pd.DatetimeIndex) or len(distinct) < 2:
         return None
-    apart, has_value = (
-        np.diff(np.sort(distinct.values)),
-        ~pd.isna(frame.to_numpy()).reshape(len(frame), -1).all(axis=1),
-    )
+    apart = np.diff(np.sort(distinct.values))
+    has_value = frame.notna().to_numpy().reshape(len(frame), -1).any(axis=1)
     is_full = has_value.all() and len(frame) == np.prod(getattr(index, "levshape", len(index)))
     if apart.min() > DAY / 2 or (is_full and apart.min() == apart.max() == (usual or apart[0])):
         return None
@@ -58,6 +56,12 @@ def day_steps(frame: object, usual: pd.Timedelta | None = None) -> pd.Series | N
     whole = plain[(n_gaps[plain.index] + 1) * plain >= _REGULAR * DAY]
     steps = [step for step in {*whole.unique(), *plain.nsmallest(1)} if not DAY % step]
     return least.where(least.isin([*steps, *([] if usual is None else [usual])]))
+
+
+def finer_parts(steps: pd.Series, usual: pd.Timedelta) -> int:
+    """How many of the finest `day_steps` make up the `usual` step; 1 if they do not divide it."""
+    fine = steps.min()
+    return usual // fine if fine < usual <= _MOST_PARTS * fine and not usual % fine else 1
 
 
 def split_rows(

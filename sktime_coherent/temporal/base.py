@@ -98,8 +98,8 @@ class TemporalForecaster(NamedExperts, SampleForecaster):
         if usual is None or (steps := resolution.day_steps(y, usual)) is None:
             return super().update(y, X=X, update_params=update_params)
         try:
-            if steps.min() < usual and not usual % steps.min() and self._column_models is None:
-                self._split_periods(usual // steps.min())
+            if (parts := resolution.finer_parts(steps, usual)) > 1 and self._column_models is None:
+                self._split_periods(parts)
             y = resolution.split_rows(y, steps, resolution.step_of(self.cutoff), not self._averages())
             return super().update(y, X=X, update_params=update_params)
         except BaseException:

@@ -1,4 +1,4 @@
-"""What the last fortnight alone says about tomorrow: for prices, the merit order as it stands now."""
+"""What the last weeks alone say about tomorrow: for prices, the merit order as it stands now."""
 
 from typing import NamedTuple
 

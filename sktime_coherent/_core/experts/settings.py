@@ -39,7 +39,7 @@ class FeatureSettings(NamedTuple):
     """What an expert is shown of the past. Chosen on the day-ahead prices of five markets."""
 
     lookback: int = 14
-    """Cycles that a forecast looks back: two weeks of days, so that each weekday is seen twice."""
+    """Cycles that a forecast looks back: at least two weeks of days, so that each weekday is seen twice."""
     week: int = 7
     """Cycles in the longer pattern."""
     lags: tuple[int, ...] = (1, 2, 3, 7, 14)
@@ -142,10 +142,13 @@ class ExpertSettings(NamedTuple):
     features: FeatureSettings = FeatureSettings()
 
 
+_MONTH = FeatureSettings(lookback=28, scale_half_life=10)
+_TWO_MONTHS = FeatureSettings(lookback=56, scale_half_life=25)
 SETTINGS = {
-    "arx": ExpertSettings(3, half_life=365, memory=1000, refit_every=32, learner=ArxSettings()),
-    "boosting": ExpertSettings(2, half_life=730, memory=1460, refit_every=64, learner=BoostingSettings()),
-    "kernel": ExpertSettings(2, half_life=1000, memory=1460, refit_every=16, learner=KernelSettings()),
-    "network": ExpertSettings(2, half_life=1000, memory=1460, refit_every=32, learner=NetworkSettings()),
+    "arx": ExpertSettings(3, 365, 1000, 32, ArxSettings()),
+    "boosting": ExpertSettings(2, 730, 1460, 64, BoostingSettings()),
+    "kernel": ExpertSettings(2, 1000, 1460, 32, KernelSettings(), _MONTH),
+    "network": ExpertSettings(2, 1000, 1460, 64, NetworkSettings(), _TWO_MONTHS),
 }
-"""The curves follow the last fortnight, so the regressions on top of them can learn from years."""
+"""The curves follow the last weeks, so the regressions on top of them can learn from years. No lookback is
+best, but experts with different ones err differently, which is worth 1% in their combination."""
