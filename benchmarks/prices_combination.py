@@ -29,7 +29,8 @@ def block_means(hours: np.ndarray, k: int) -> np.ndarray:
 
 def rolling(base: pd.DataFrame, actual: pd.DataFrame, every: int = 1, **parameters: str | None) -> Errors:
     """The errors of a combination on all days after the first window."""
-    model, forecasts = CoherentCombinationRegressor(**parameters), []
+    limits = {"floor": None, "cap": None} if parameters else {}  # only the default has them
+    model, forecasts = CoherentCombinationRegressor(**parameters, **limits), []
     for day in range(WINDOW, len(base), every):
         past = slice(day - WINDOW, day)
         forecasts.append(model.fit(base[past], actual[past]).predict(base[day : day + every]).to_numpy())

@@ -36,27 +36,47 @@ def forecast(
     if n_samples == 1 and not len(seen) and np.isinf(limits).all():
         return mean.ravel()[cells, None]
 
-    made = np.concatenate([record.combined, mean[None]])
-    apart = paths.disagreement(np.vstack([record.base[:, 0], base[0]]), made[:, 0], setup.columns)
-    spread = history.values.std() or np.abs(history.values).max()
-    past = actual(history, len(record.base))[:, None] - record.combined
-    n = len(history.values)
-    past[: max(min(int(setup.paths.warm_up * n), setup.paths.longest_warm_up) - n + len(past), 0)] = np.nan
-    pool = paths.scenarios(past, made, apart, spread, setup.paths)
-    needed, stream = np.concatenate([cells, seen]), [seed, (history.first + len(history.values)) % 2**32]
-    draws = mean.ravel()[needed, None] + paths.draw(
-        pool, needed, n_samples, setup.window, stream, setup.paths
-    )
-    if n_samples > 1:
-        draws += _from_gaps(record, setup, history, needed, n_samples, stream)
+    pool, needed = _pool(record, setup, history, base, mean), np.concatenate([cells, seen])
+    stream = [seed, (history.first + len(history.values)) % 2**32]
+    errors = paths.draw(pool, needed, n_samples, setup.window, stream, setup.paths)
+    if n_samples > 1 and (others := _other_fillings(history, needed, setup.paths.gap_scenarios)):
+        turn = np.random.default_rng([*stream, 1]).permutation(n_samples) % len(others)
+        for number, other in enumerate(others):
+            # Another forecast has its own volatility too.
+            other_base = base_forecasts(record, setup, other)
+            other_mean = _combined(record, setup, other, other_base)
+            ratios = _pool(record, setup, history, other_base, other_mean).scales / np.where(
+                pool.scales, pool.scales, 1
+            )
+            own = errors[:, turn == number]
+            errors[:, turn == number] = (
+                own * np.where(own > 0, *ratios[:, needed, None]) + other_mean.ravel()[needed, None]
+            )
+        errors -= errors.mean(axis=1, keepdims=True)
+    draws = mean.ravel()[needed, None] + errors
     if len(seen):
         surprise = history.current[seen, None] - draws[len(cells) :]
         draws += paths.gain(pool, needed, seen, setup.blocks.period) @ surprise
     draws, ahead = draws[: len(cells)], ~np.isin(cells, seen)
     centre, limits = draws[ahead].mean(axis=1), limits.at(cells[ahead])
-    point = inside(centre, np.minimum(pool.margins[:, cells[ahead]], spread / 2), limits)
+    point = inside(centre, np.minimum(pool.margins[:, cells[ahead]], _spread(history) / 2), limits)
     draws[ahead] = confine(point, draws[ahead] - centre[:, None], limits)
     return draws
+
+
+def _pool(
+    record: TrackRecord, setup: Setup, history: CycleHistory, base: Array, mean: Array
+) -> paths.Scenarios:
+    """The past errors, as they would be around the `mean` of these `base` forecasts."""
+    made, n = np.concatenate([record.combined, mean[None]]), len(history.values)
+    apart = paths.disagreement(np.vstack([record.base[:, 0], base[0]]), made[:, 0], setup.columns)
+    past = actual(history, len(record.base))[:, None] - record.combined
+    past[: max(min(int(setup.paths.warm_up * n), setup.paths.longest_warm_up) - n + len(past), 0)] = np.nan
+    return paths.scenarios(past, made, apart, _spread(history), setup.paths)
+
+
+def _spread(history: CycleHistory) -> float:
+    return float(history.values.std() or np.abs(history.values).max())
 
 
 def _combined(record: TrackRecord, setup: Setup, history: CycleHistory, base: Array) -> Array:
@@ -70,35 +90,28 @@ def _combined(record: TrackRecord, setup: Setup, history: CycleHistory, base: Ar
     return mean
 
 
-def _from_gaps(
-    record: TrackRecord, setup: Setup, history: CycleHistory, cells: Array, n_samples: int, stream: list[int]
-) -> Array | float:
-    """(cells, n_samples) further errors, if regressors are missing in the `cells`, or the last cycles are.
+def _other_fillings(history: CycleHistory, cells: Array, most: int) -> list[CycleHistory]:
+    """What the history might be, if regressors are missing in the `cells`, or the last cycles are.
 
-    The same gaps are cut into past cycles and filled. What that misses is added to today's filled values,
-    and the experts forecast again.
+    The same gaps are cut into past cycles and filled. What that misses is added to today's filled values.
     """
     n, period = history.values.shape
     leads, lost = int(cells.max()) // period + 1, min(int(history.known[::-1].argmax()), n // 3)
     missing = ~history.given[:, n : n + leads]
     needed = missing.reshape(len(missing), leads * period)[:, cells].any(axis=1)
     late = np.flatnonzero(needed & history.given[:, :n].any(axis=(1, 2)))
-    origins = np.arange(lost + 1, n - lost - leads + 1)[-setup.paths.gap_scenarios :]
+    origins = np.arange(lost + 1, n - lost - leads + 1)[-most:]
     if not (len(late) or lost) or len(origins) < 2:
-        return 0.0
-    outcomes = []
+        return []
+    others = []
     for origin in origins:
         X, values = history.X.copy(), history.values.copy()
         for column in late:
             _disturb(X[column], n, origin, missing[column])
         if lost:
             _disturb(values, n - lost, origin - lost, np.isnan(history.observed[n - lost : n]))
-        other = history._replace(X=X, values=values)
-        outcomes.append(_combined(record, setup, other, base_forecasts(record, setup, other)).ravel()[cells])
-    errors = np.array(outcomes).T[
-        :, np.random.default_rng([*stream, 1]).permutation(n_samples) % len(origins)
-    ]
-    return errors - errors.mean(axis=1, keepdims=True)
+        others.append(history._replace(X=X, values=values))
+    return others
 
 
 def _disturb(values: Array, now: int, then: int, gaps: Array) -> None:
