@@ -11,7 +11,7 @@ DOCS = Path(__file__).parent
 CODE_AND_PICTURE = re.compile(r"```python\n(.*?)```(?:\s*!\[[^\]]*\]\((.*?)\))?", re.DOTALL)
 
 pyplot.switch_backend("agg")
-for page in sys.argv[1:] or ["plots.md", "recipes.md"]:
+for page in sys.argv[1:] or ["plots.md", "planner.md", "recipes.md"]:
     names: dict[str, object] = {}
     for code, picture in CODE_AND_PICTURE.findall((DOCS / page).read_text(encoding="utf-8")):
         exec(code, names)
