@@ -22,6 +22,7 @@ from sktime_coherent.distributed.imputer import completed
 from sktime_coherent.distributed.panels import by_series
 from sktime_coherent.distributed.source import Source, as_given, open_source
 from sktime_coherent.distributed.topdown import fit_plan
+from sktime_coherent.newsvendor.items import ItemDemand, stands_alone, summarise_items
 from sktime_coherent.newsvendor.pipeline import DemandPipeline
 from sktime_coherent.newsvendor.placing import Call, Supply, horizon, last_time
 from sktime_coherent.newsvendor.planner import OrderPlanner
@@ -99,6 +100,8 @@ def _runner(model: SampleForecaster, source: Source, n_steps: int) -> Callable[[
 
     def run(over: OrderMap) -> Array:
         steps, result = np.arange(1, over.n_steps.max() + 1), np.empty((len(over.terms), over.width))
+        if isinstance(model, ItemDemand) and stands_alone(plan):
+            return summarise_items(plan.with_future(None, steps), steps, MEAN, over)[..., 0]
         parts = (cells for _, cells in plan.with_future(None, steps).summarise(steps, MEAN, over))
         for nodes, values in dask.compute(*parts):
             result[nodes[nodes >= first] - first] = values[nodes >= first, :, 0]

@@ -17,6 +17,7 @@ from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent._sktime.paths import bottom_keys, map_paths
 from sktime_coherent.newsvendor import stored
 from sktime_coherent.newsvendor.imputer import CensoredDemandImputer
+from sktime_coherent.newsvendor.items import ItemDemand
 from sktime_coherent.newsvendor.mixture import DemandMixture
 from sktime_coherent.newsvendor.options import known_afterwards
 from sktime_coherent.newsvendor.pipeline import DemandPipeline
@@ -37,8 +38,8 @@ class OrderPlanner(Estimator):
     ----------
     forecaster : sktime forecaster, optional
         Any that gives draws or quantiles. Unless it reads stock-outs itself, it learns from the demand
-        that `CensoredDemandImputer` completes. The default mixes the draws of `ICGPSNewsvendor` and of the
-        retail item model or, if `X` records no stock-outs, is `E2ETDForecaster`.
+        that `CensoredDemandImputer` completes. The default is the item model of `E2ETDForecaster`. If `X`
+        records stock-outs, half of the draws are `ICGPSNewsvendor`'s.
     lead_time : int, default 0
         An order is on the shelf at the start of step ``lead_time + 1``.
     review_period : int, default 1
@@ -299,7 +300,7 @@ class OrderPlanner(Estimator):
             return model.clone() if is_ours else SampledForecaster(model, self.n_samples, **shared)
 
         if self.forecaster is None:
-            model: Any = E2ETDForecaster(n_samples=self.n_samples, **shared)
+            model: Any = ItemDemand(upper="total", n_samples=self.n_samples, **shared)
             if self._reads(columns):
                 model = DemandMixture(
                     stockout=self.stockout, stock=self.stock, n_samples=self.n_samples, **shared

@@ -271,3 +271,10 @@ def test_all_draws_are_never_held(long):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.15 * 2000 * 12 * 1000 * 8
+
+
+@pytest.mark.parametrize("mean", [1, 3, 5, 8])
+def test_the_default_knows_steady_demand(long, mean):
+    model = OrderPlanner().fit(long(np.random.default_rng(0).poisson(mean, (60, 600)))).forecaster_
+    assert model.predict().mean().item() == pytest.approx(mean, rel=0.035)
+    assert model.predict_var().mean().item() == pytest.approx(mean, rel=0.15)

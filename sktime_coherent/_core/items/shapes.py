@@ -57,4 +57,4 @@ def uplift(
     spread = sd / (centre + 1e-30)
     factor = np.interp(spread, SPREADS, means[0])
     factor[outage] = np.interp(spread[outage], SPREADS, means[1])
-    return 1 + (factor - 1) * np.clip(centre / (settings.counted * unit + 1e-30) - 1, 0, 1)
+    return 1 + (factor - 1) * np.clip(2 * centre / (settings.counted * unit + 1e-30) - 1, 0, 1)

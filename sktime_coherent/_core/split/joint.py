@@ -97,7 +97,8 @@ class JointLaw(NamedTuple):
         """As `draws`, but `n` that meet no total."""
         shape = self.branch.max() + 1, len(steps), n
         none = np.zeros(shape, np.float32)
-        totals = Totals(steps, np.zeros(shape), np.ones(shape[:2]), np.zeros(shape[:2]), none, none[0], seed)
+        values = none if ((self.unit % 1 == 0) & (self.unit > 0)).all() else np.zeros(shape)
+        totals = Totals(steps, values, np.ones(shape[:2]), np.zeros(shape[:2]), none, none[0], seed)
         return _Cells(self, totals).pieces()
 
     def draws(self, totals: Totals, sums: Sums, shares: Array) -> Iterator[tuple[Array, Array]]:
