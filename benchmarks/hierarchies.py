@@ -1,6 +1,6 @@
 """Score the default beside the paper's configuration and two baselines, on hierarchies other than M5.
 
-    python benchmarks/hierarchies.py [DATA] [--only pbs prison] [--no-peer]
+    python benchmarks/hierarchies.py [DATA] [--only pbs prison] [--no-peer] [--default-only]
 
 The score is the weighted scaled pinball loss over M5's nine quantiles and all levels, with units sold as
 weights, averaged over rolling origins. The baselines are each series' empirical quantiles since its first
@@ -117,6 +117,7 @@ def main() -> None:
     parser.add_argument(
         "--no-peer", action="store_true", help="leave out hierarchicalforecast, which is slow"
     )
+    parser.add_argument("--default-only", action="store_true", help="leave out all that it is set beside")
     args = parser.parse_args()
     print("| Data | Default | Default with X | Paper | Empirical | ETS, MinT |\n|---|" + "---:|" * 5)
     for name in args.only:
@@ -130,6 +131,8 @@ def main() -> None:
             empirical,
             mint if case.peer and not args.no_peer else None,
         ]
+        if args.default_only:
+            methods[2:] = [None] * 3
         scores = ["" if method is None else f"{backtest(y, case, method).mean():.4f}" for method in methods]
         print(f"| {name} | {' | '.join(scores)} |", flush=True)
 

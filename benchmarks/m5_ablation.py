@@ -1,9 +1,9 @@
-"""Score all of M5 with the paper's configuration, its three ablations, and each of our additions.
+"""Score all of M5 with the default and the paper's configuration, and with one change to either.
 
-    python benchmarks/m5_ablation.py [DATA] [--origins 1829 1857 1885 1913]
+    python benchmarks/m5_ablation.py [DATA] [--only default paper] [--origins 1829 1857 1885 1913]
 
 Items have history from d_1495, and store-department totals from d_1; `m5_data` names the files, and
-``m5/sales_store_dept.parquet`` holds the totals. Seconds are the median wall time from the long frame to
+``m5/sales_store_dept.parquet`` holds the totals. Seconds are the median CPU time from the long frame to
 nine quantiles of all 42,840 series for 28 days.
 """
 
@@ -11,16 +11,14 @@ import argparse
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 from m5_data import ALPHA, HORIZON, ORIGIN, TOTAL
 
 from sktime_coherent import E2ETDForecaster, aggregate
-from sktime_coherent._core.split import laws as shares
-from sktime_coherent.hierarchy import Hierarchy
-from sktime_coherent.topdown import base
+from sktime_coherent._core.items.model import PooledItems
+from sktime_coherent._core.items.settings import ItemSettings
 
 KEYS = ["state_id", "store_id", "cat_id", "dept_id", "item_id"]
 FORMULA = "(state_id/store_id) * (cat_id/dept_id/item_id)"
@@ -28,28 +26,31 @@ PAPER = {"forecaster": "ets", "shares": "static", "upper": "(state_id/store_id) 
 
 
 class Variant(NamedTuple):
-    """Parameters; and for what is no parameter, the attributes to replace."""
+    """A row of the table."""
 
+    label: str
     parameters: dict[str, Any]
-    patches: tuple[tuple[Any, str, Any], ...] = ()
     prices: bool = False
 
 
-_fit_shares = base.fit_shares
-_KEY_ORDER = shares.Shares, "_lumpiness", lambda self, series, sales: series
-_NO_LIKES = Hierarchy, "like_level", lambda self, level: self.bottom
-_APART = base, "fit_shares", lambda *arguments: _fit_shares(*arguments)._replace(common=np.zeros(4))
+def items(**settings: Any) -> dict[str, Any]:
+    """Parameters for the default item model with other settings."""
+    return {"shares": PooledItems(ItemSettings(**settings))}
+
+
 VARIANTS = {
-    "The paper's configuration": Variant(PAPER),
-    "- without reconciliation": Variant(PAPER | {"reconcile": False}),
-    "- with the independence copula": Variant(PAPER | {"copula": "independent"}),
-    "- without regressors": Variant(PAPER | {"use_regressors": False}),
-    "Adding the default upper model": Variant({"shares": "static"}),
-    "Adding shares learned by horizon": Variant({}, (_KEY_ORDER, _NO_LIKES)),
-    "Adding the item's rates in other stores": Variant({}, (_KEY_ORDER, _APART)),
-    "Adding draws that move together across stores": Variant({}, (_KEY_ORDER,)),
-    "Adding similar items side by side: **the default**": Variant({}),
-    "Adding item prices to `X`": Variant({}, prices=True),
+    "default": Variant("The default", {}),
+    "static": Variant("- with static shares", {"shares": "static"}),
+    "ets": Variant("- with ETS as the upper model", {"forecaster": "ets"}),
+    "no-year": Variant("- without the items' yearly pattern", items(uses_year=False)),
+    "no-peers": Variant("- without the rates of an item's groups", items(uses_peers=False)),
+    "one-stage": Variant("- with one blend of rates for all steps", items(stages=(0, HORIZON))),
+    "independent": Variant("- with independent items", {"copula": "independent"}),
+    "prices": Variant("- with item prices in `X`", {}, prices=True),
+    "paper": Variant("The paper's configuration", PAPER),
+    "paper-unreconciled": Variant("- without reconciliation", PAPER | {"reconcile": False}),
+    "paper-independent": Variant("- with the independence copula", PAPER | {"copula": "independent"}),
+    "paper-no-regressors": Variant("- without regressors", PAPER | {"use_regressors": False}),
 }
 
 
@@ -83,6 +84,18 @@ class M5:
         parts = [part.loc[:, : self.dates[origin - 1]] for part in (self.items, self.totals)]
         return pd.concat([part.stack(future_stack=True) for part in parts]).to_frame("sales")
 
+    def with_prices(self) -> pd.DataFrame:
+        """``X`` with the items' prices. It is indexed like ``y``, so that the totals have their calendar."""
+        prices = [self.prices.stack(future_stack=True), self.totals.stack(future_stack=True) * np.nan]
+        table = pd.concat(prices).to_frame("price")
+        day = self.dates.get_indexer(table.index.get_level_values(-1))
+        return table.assign(
+            **{
+                name: self.X[name].astype("category" if name == "event" else "int8").array[day]
+                for name in self.X
+            }
+        )
+
     def wspl(self, quantiles: pd.DataFrame, origin: int) -> pd.Series:
         """The loss of each of the 12 levels."""
         recent, future = self.dates[origin - HORIZON : origin], self.dates[origin : origin + HORIZON]
@@ -97,15 +110,11 @@ class M5:
 
 
 def run(y: pd.DataFrame, X: pd.DataFrame, variant: Variant) -> tuple[pd.DataFrame, float]:
-    """Quantiles and seconds."""
-    patches = [mock.patch.object(*patch) for patch in variant.patches]
-    for patch in patches:
-        patch.start()
-    start = time.perf_counter()
+    """Quantiles and CPU seconds."""
+    start = time.process_time()
     model = E2ETDForecaster(hierarchy=FORMULA, return_totals=True, **variant.parameters)
     quantiles = model.fit(y, X=X, fh=range(1, HORIZON + 1)).predict_quantiles(alpha=ALPHA)
-    mock.patch.stopall()
-    return quantiles, time.perf_counter() - start
+    return quantiles, time.process_time() - start
 
 
 def main() -> None:
@@ -115,29 +124,23 @@ def main() -> None:
     )
     parser.add_argument("data", nargs="?", type=Path, default=Path("../shared/data"))
     parser.add_argument("--origins", type=int, nargs="+", default=[1829, 1857, 1885, 1913])
+    parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     args = parser.parse_args()
     m5 = M5(args.data / "m5")
-    prices = [m5.prices.stack(future_stack=True), m5.totals.stack(future_stack=True) * np.nan]
-    with_prices = pd.concat(prices).to_frame("price")  # like y, so that the totals have their calendar
-    day = m5.dates.get_indexer(with_prices.index.get_level_values(-1))
-    with_prices = with_prices.assign(
-        **{name: m5.X[name].astype("category" if name == "event" else "int8").array[day] for name in m5.X}
-    )
     histories = {origin: m5.history(origin) for origin in args.origins}
 
     print(
-        "| Configuration | WSPL | Levels 1-9 | Item | Item-state | Item-store | Seconds |\n|---|"
-        + "---:|" * 6
+        "| Configuration | WSPL | Levels 1-9 | Item | Item-state | Item-store | CPU s |\n|---|" + "---:|" * 6
     )
-    for name, variant in VARIANTS.items():
-        losses, seconds = [], []
+    for variant in (VARIANTS[name] for name in args.only):
+        X, losses, seconds = m5.with_prices() if variant.prices else m5.X, [], []
         for origin, y in histories.items():
-            quantiles, taken = run(y, with_prices if variant.prices else m5.X, variant)
+            quantiles, taken = run(y, X, variant)
             losses.append(m5.wspl(quantiles, origin))
             seconds.append(taken)
         loss = np.mean(losses, axis=0)
         figures = " | ".join(f"{figure:.4f}" for figure in (loss.mean(), loss[:9].mean(), *loss[9:]))
-        print(f"| {name} | {figures} | {np.median(seconds):.1f} |", flush=True)
+        print(f"| {variant.label} | {figures} | {np.median(seconds):.1f} |", flush=True)
 
 
 if __name__ == "__main__":
