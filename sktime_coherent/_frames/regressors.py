@@ -306,6 +306,8 @@ def _known_term(values: Array, category: int | None) -> Array:
 
 def _weighted(weights: sparse.csr_array | Array, values: Array, term: Callable[[Array], Array]) -> Array:
     """``weights @ term(values)``, a few series at a time, so that no copy of all values is made."""
+    if values.size <= _CHUNK:
+        return np.asarray(weights @ term(values), float)
     step, columns = max(1, _CHUNK // values.shape[1]), sparse.csc_array(weights)
     sums = np.zeros((weights.shape[0], values.shape[1]))
     for start in range(0, len(values), step):

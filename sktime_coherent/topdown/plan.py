@@ -109,7 +109,7 @@ class Plan:
             replace(self, record=_with_items(self.options, record, self.series.store, horizon)),
             self.options.items,
         )
-        changed = items.explained(plan.record.items) or items.has_offsets(plan.record.items)
+        changed = items.explained(plan.record.items) or items.offsets(plan.record.items)
         return plan.with_upper_refitted(horizon) if changed else plan
 
     def with_upper_refitted(self, horizon: int) -> Self:
@@ -187,7 +187,10 @@ class Plan:
 
     def past_upper_data(self) -> UpperData:
         """The upper series as their model learns from them."""
-        items = self.forecast_items(0) if self.options.items.has_offsets(self.record.items) else None
+        offsets, items = self.options.items.offsets(self.record.items), None
+        # The default learns only its weights in advance, which small offsets do not change.
+        if offsets == "large" or (offsets and self.options.driven(self.record.items) is None):
+            items = self.forecast_items(0)
         return upper_data(self.options, self.record, self.series, 0, items)[0]
 
     def forecast_items(self, horizon: int) -> ItemForecast:

@@ -149,3 +149,11 @@ def test_each_series_keeps_its_unit_and_a_steady_count_its_narrow_band():
     assert np.quantile(found[0], [0.05, 0.95]).tolist() == [4, 4]
     assert (found[1] % 6 == 0).all() and (found[3:] % 1 == 0).all()
     assert found[2].mean() == pytest.approx(1.85, rel=0.2)
+
+
+@pytest.mark.parametrize("lift", [4, -0.7])
+def test_a_single_campaign_is_learnt(lift):
+    campaign = np.zeros((30, 121))
+    campaign[:, 100:106] = campaign[:, 120] = 1
+    found = mean(fitted(20 * (1 + lift * campaign), 120, columns={"campaign": campaign}))
+    assert found.mean() == pytest.approx(20 * (1 + lift), rel=0.15)

@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
+
+_MOST_COUNTED = 30
+"""Where three draws add up to more, sorting is quicker than counting."""
 
 
 class Summary(NamedTuple):
@@ -30,8 +34,42 @@ def _positions(alpha: tuple[float, ...], n_samples: int) -> Array:
 
 
 def _quantiles(alpha: tuple[float, ...], draws: Array) -> Array:
-    draws.sort()
-    return draws.take(_positions(alpha, draws.shape[-1]), axis=-1)
+    positions, cells = _positions(alpha, draws.shape[-1]), draws.reshape(-1, draws.shape[-1])
+    found, left = np.empty((len(cells), len(alpha)), draws.dtype), np.ones(len(cells), bool)
+    if draws.dtype == np.float32 and cells.flags.c_contiguous and cells.shape[1] < 2**16:
+        _count_small(cells, positions, found, left)
+    cells = cells if left.all() else cells[left]
+    cells.sort()
+    found[left] = cells[:, positions]
+    return found.reshape(*draws.shape[:-1], len(alpha))
+
+
+@compiled(fastmath={"nsz", "nnan"})
+def _count_small(cells: Array, positions: Array, found: Array, left: Array) -> None:
+    """Order statistics of the rows that hold only small whole numbers, by counting.
+
+    The others stay `left`.
+    """
+    small, last = np.empty(cells.shape[1], np.uint8), positions.max()
+    for row in range(len(cells)):
+        draws, odd = cells[row], np.int32(0)
+        if draws[0] + draws[-1] + draws[len(draws) // 2] > _MOST_COUNTED:
+            continue
+        for j in range(len(draws)):
+            whole = np.int32(np.int32(draws[j]) & np.int32(255))
+            small[j] = np.uint8(whole)
+            odd = np.int32(odd | np.int32(np.float32(whole) != draws[j]))
+        if odd:
+            continue
+        found[row], left[row] = 0, False
+        for value in range(255):
+            count, limit = np.uint16(0), np.uint8(value)
+            for j in range(len(small)):
+                count = np.uint16(count + np.uint16(small[j] <= limit))
+            if count > last:
+                break
+            for k in range(len(positions)):
+                found[row, k] += count <= positions[k]
 
 
 def quantiles(alpha: Sequence[float]) -> Summary:

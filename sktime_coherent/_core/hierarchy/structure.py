@@ -101,6 +101,6 @@ class Hierarchy:
 
 def group_sums(group: Array, n_groups: int | None = None) -> sparse.csr_array:
     """The (groups, members) 0/1 matrix that sums members by their `group`. Group -1 is none."""
-    members = np.flatnonzero(group >= 0)
-    shape = int(group.max(initial=-1)) + 1 if n_groups is None else n_groups, len(group)
-    return sparse.csr_array((np.ones(len(members), np.int8), (group[members], members)), shape)
+    sizes = np.bincount(group + 1, minlength=1 + (n_groups or 0))
+    members, starts = np.argsort(group, kind="stable")[sizes[0] :], sizes.cumsum() - sizes[0]
+    return sparse.csr_array((np.ones(len(members), np.int8), members, starts), (len(sizes) - 1, len(group)))

@@ -19,19 +19,21 @@ def evidence(sales: Array, covariates: Sequence[Array], terms: Sequence[int]) ->
     """(terms, 2, 3): for the values 0 and 1, the periods with a sale, those that were due, and values that
     are neither. These add up over series.
     """
-    sold, known, found = sales > 0, sales >= 0, np.zeros((len(terms), 2, 3))
+    sold, known, found = (
+        (sales > 0).astype(np.float32),
+        (sales >= 0).astype(np.float32),
+        np.zeros((len(terms), 2, 3)),
+    )
     for row, term in zip(found, terms, strict=True):
         values = covariates[term][:, : sales.shape[1]]
         row[:, 2] = np.count_nonzero(values * (1 - values) != 0) - np.count_nonzero(np.isnan(values))
         if row[0, 2] == 0:
+            at = np.stack([values == 0, values == 1], axis=-1).astype(np.float32)
             n_sold, n_known = (
-                np.array([np.count_nonzero(part & (values == v), axis=1) for v in (0, 1)])
-                for part in (sold, known)
+                (part @ at[0] if len(at) == 1 else (part[:, None] @ at)[:, 0]).T for part in (sold, known)
             )
-            row[:, 0], row[:, 1] = (
-                n_sold.sum(axis=1),
-                (n_known * (n_sold / np.maximum(n_known, 1))[::-1]).sum(axis=1),
-            )
+            row[:, 0] = n_sold.sum(axis=1, dtype=float)
+            row[:, 1] = (n_known * (n_sold / np.maximum(n_known, 1))[::-1]).sum(axis=1, dtype=float)
     return found
 
 

@@ -22,6 +22,10 @@ class Design(NamedTuple):
         """Some of the periods."""
         return Design(self.shared[:, periods], self.own[:, :, periods], self.own_of)
 
+    def take(self, columns: Array) -> "Design":
+        """Some of the columns."""
+        return Design(self.shared[columns], self.own, self.own_of[columns])
+
     def effect(self, coefficients: Array) -> Array:
         """(series, periods) sums of the columns, weighted by (series, k) `coefficients`."""
         coefficients = coefficients.astype(np.float32)

@@ -28,6 +28,12 @@ _OVERLAP, _PRIOR_EVIDENCE, _PEAKS_RECUR = 3, 4, 3
 """Each year's errors enter the others' patterns; the weight of full recurrence; and how much more peaks
 recur."""
 _LEAST_SEASON = 0.02
+_YEARS_TO_RECUR = 2
+"""In fewer years, no series can show a season of its own."""
+_DRIVING = 0.03
+"""Terms that explain so much, over the noise, are worth fitting with care."""
+_CAMPAIGN, _CAMPAIGN_SCORE = 0.25, 8.0
+"""The effect and its z-score by which a 0/1 column is strong even if it was on only once."""
 
 
 class Regression(NamedTuple):
@@ -35,18 +41,24 @@ class Regression(NamedTuple):
 
     terms: list[Term]
     prior: Prior
+    free: Array
+    """Whether each is fitted to every series. The others are the same for all, as the sample found them."""
 
     @classmethod
     def first(cls, terms: list[Term], start: Sequence[float] | None = None) -> "Regression":
         """Before anything is learnt."""
         return cls(
-            terms, Prior.first(_N_TIERS, np.zeros(len(terms)) if start is None else np.array(start, float))
+            terms,
+            Prior.first(_N_TIERS, np.zeros(len(terms)) if start is None else np.array(start, float)),
+            np.ones(len(terms), bool),
         )
 
     def take(self, kept: Array) -> "Regression":
         """The terms that are marked."""
         return Regression(
-            [term for term, keep in zip(self.terms, kept, strict=True) if keep], self.prior.take(kept)
+            [term for term, keep in zip(self.terms, kept, strict=True) if keep],
+            self.prior.take(kept),
+            self.free[kept],
         )
 
 
@@ -97,9 +109,7 @@ class Effects:
             if learn and change < _SETTLED and not (number == 0 and late.any()):
                 break
         if learn:
-            self.learnt = self._pruned(
-                max(number, 1 + bool((late & ~self._idle).any() and model.yearly.terms))
-            )
+            self.learnt = self._pruned(max(number, 1), timeline)
 
     def total(self) -> Array:
         """(series, periods) sum of all effects."""
@@ -119,41 +129,39 @@ class Effects:
 
     def _regress(self, name: str, left_out: Array | None = None) -> float:
         """One step of Fisher scoring. Return the mean square of the change, over that of the noise."""
-        scaled, design, terms = self._scaled, self.designs[name], getattr(self.model, name).terms
-        if not terms:
+        scaled, free = self._scaled, getattr(self.model, name).free
+        if not free.any():
             return 0.0
+        design, before = self.designs[name].take(free), self.coefficients[name][:, free]
         error, weight = scaled.errors(self.total())
-        error = scaled.blocks.centred(error, weight)
-        weight = scaled.precision(error, weight)
-        error, before = scaled.blocks.centred(error, weight), self.coefficients[name]
+        error, weight = scaled.weighted(error, weight, scaled.blocks)
         if name == "together":
             gram, scores = design.normal_equations(error, weight, scaled.blocks.starts)
             if self._learn and self._untested.any() and left_out is not None and not left_out.any():
                 self._idle, self._untested = self._untested & ~_recur(scores, self._tiers), left_out
-            if left_out is not None and (left_out := left_out | self._idle).any():
+            if left_out is not None and (left_out := (left_out | self._idle)[free]).any():
                 gram[:, left_out], gram[:, :, left_out], scores[..., left_out] = 0, 0, 0
-            moment = scores.sum(axis=1) + np.einsum("nij,nj->ni", gram, before)
+            moment = scores.sum(axis=1) + (gram @ before[..., None])[..., 0]
         else:
             columns = design.shared[:, : error.shape[1]].T
             gram, scores = (weight @ columns**2).astype(float), ((error * weight) @ columns)[:, None]
             moment = scores[:, 0] + gram * before
-        after = self._pool(name, gram, moment, scores, error * weight)
-        after += own_effects(gram, moment, after, getattr(self.model, name).prior, _families(terms))
-        step = after - before
+        after = self._pool(name, gram, moment, scores, error, weight)
+        terms, prior, _ = getattr(self.model, name).take(free)
+        step = after + own_effects(gram, moment, after, prior, _families(terms)) - before
         if name == "apart":
-            step /= np.maximum(
-                np.count_nonzero(columns, axis=1)
-                @ (columns != 0)
-                / np.maximum(np.count_nonzero(columns, axis=0), 1),
-                1,
+            overlaps = np.count_nonzero(columns, axis=1) @ (columns != 0)
+            step /= np.maximum(overlaps / np.maximum(np.count_nonzero(columns, axis=0), 1), 1)
+        self.coefficients[name][:, free] = after = before + step.clip(-_LARGEST_STEP, _LARGEST_STEP)
+        self.parts[name] = self.designs[name].effect(self.coefficients[name])
+        if self._learn:
+            self._gains[name] = np.array(
+                [_explained(gram, part, scaled) for part in (after, after - after.mean(axis=0))]
             )
-        self.coefficients[name] = before + step.clip(-_LARGEST_STEP, _LARGEST_STEP)
-        self.parts[name] = design.effect(self.coefficients[name])
-        self._gains[name] = _explained(gram, self.coefficients[name], scaled)
         return float(_explained(gram, step, scaled).sum())
 
     def _fit_year(self, timeline: Timeline) -> float:
-        scaled, (terms, prior) = self._scaled, self.model.yearly
+        scaled, (terms, prior, _) = self._scaled, self.model.yearly
         error, weight = scaled.errors(self.total(), half_life=scaled.year)
         design = yearly_design(
             terms,
@@ -178,12 +186,10 @@ class Effects:
             ).clip(0, 1.5)
             slopes, prior = share * slopes, prior._replace(start=share * prior.start)
             prior.variance[:] = scaled.settings.year_doubt**2 * np.clip(share, 1e-3, 1) ** 2
-            self.model = self.model._replace(yearly=Regression(terms, prior))
-        error = blocks.centred(error - design.effect(slopes)[:, : timeline.past], weight)
-        weight = scaled.precision(error, weight)
-        error = blocks.centred(error, weight)
+            self.model = self.model._replace(yearly=self.model.yearly._replace(prior=prior))
+        error, weight = scaled.weighted(error - design.effect(slopes)[:, : timeline.past], weight, blocks)
         gram, scores = design.normal_equations(error, weight, blocks.starts)
-        pooled = self._pool("yearly", gram, scores.sum(axis=1), scores, error * weight)
+        pooled = self._pool("yearly", gram, scores.sum(axis=1), scores, error, weight)
         left = scores.sum(axis=1) - np.einsum("nij,nj->ni", gram, pooled)
         slopes, self._own_year = own_recurrence(
             slopes + pooled, gram, left, scaled.count[:, 0], scaled.settings
@@ -193,57 +199,78 @@ class Effects:
         self.parts["yearly"] = np.log(
             np.maximum(1 + np.expm1(np.minimum(share * pattern, _LARGEST_EFFECT)) / share, _LEAST_SEASON)
         )
-        return float(_explained(gram, slopes, scaled).sum())
+        self._gains["yearly"] = _explained(gram, slopes, scaled)
+        return float(self._gains["yearly"].sum())
 
-    def _pool(self, name: str, gram: Array, moment: Array, scores: Array, products: Array) -> Array:
-        terms, prior = getattr(self.model, name)
+    def _pool(
+        self, name: str, gram: Array, moment: Array, scores: Array, error: Array, weight: Array
+    ) -> Array:
+        regression = getattr(self.model, name)
+        terms, prior, _ = regression.take(regression.free)
         if self._learn:
             information = gram if gram.ndim == 2 else np.einsum("nii->ni", gram)
             prior = prior._replace(
-                design_effect=design_effects(scores * (gram.ndim > 2), information, products, self._tiers)
+                design_effect=design_effects(
+                    scores * (gram.ndim > 2), information, error * weight, self._tiers
+                )
             )
             families = [
                 (term.kind, term.covariate if gram.ndim > 2 else -1, term.detail * (name == "yearly"))
                 for term in terms
             ]
             family = np.array([sorted(set(families)).index(label) for label in families])
-            for _ in range(_VARIANCE_ROUNDS * (1 + (name == "yearly"))):
+            # Later steps of a regression find its variances nearly settled.
+            for _ in range(1 if name in self._gains else _VARIANCE_ROUNDS * (1 + (name == "yearly"))):
                 variance = learnt_variance(
                     prior.variance, *pool(gram, moment, self._tiers, prior)[1:], family
                 )
                 if name == "yearly":
                     variance[0] = prior.variance[0]
                 prior = prior._replace(variance=variance)
-            self.model = self.model.with_regression(name, Regression(terms, prior))
+            self.model = self.model.with_regression(name, regression._replace(prior=prior))
         return pool(gram, moment, self._tiers, prior)[0]
 
-    def _pruned(self, rounds: int) -> EffectModel:
-        """The model without the terms that explain next to nothing, and with the mean coefficients to start
-        from."""
-        model, least = self.model._replace(rounds=rounds), self._scaled.settings.least_gain
-        explained = 0.0
+    def _pruned(self, rounds: int, timeline: Timeline) -> EffectModel:
+        """The model without what explains next to nothing, and with the mean coefficients to start from."""
+        model, settings, explained = self.model, self._scaled.settings, 0.0
+        is_short = timeline.past < _YEARS_TO_RECUR * self._scaled.year
+        if is_short and self._gains.get("yearly", np.zeros(1)).sum() < settings.least_own_gain:
+            model = model._replace(yearly=Regression.first([]))
         for name in ("together", "apart"):
-            terms, prior = getattr(model, name)
-            if terms:
-                start = self.coefficients[name].mean(axis=0) * ~np.isin(
-                    [term.covariate for term in terms], model.weak
-                )
-                labels = [(term.kind, term.covariate) for term in terms]
-                gain = {
-                    label: self._gains[name][[other == label for other in labels]].sum() for label in labels
-                }
-                explained += sum(value for label, value in gain.items() if label[1] >= 0)
-                # Some series may have a season or a covariate's effect, however little those do on the whole.
-                needed = {
-                    label: max(least, (2 * labels.count(label) + 4) / max(self._scaled.count.sum(), 1))
-                    for label in labels
-                }
-                kept = np.array(
-                    [gain[label] >= needed[label] or label[0] in ("value", "season") for label in labels]
-                )
-                kept = kept & ~self._idle if name == "together" else kept
-                model = model.with_regression(name, Regression(terms, prior._replace(start=start)).take(kept))
-        return model._replace(driven=float(explained / (1 + explained)))
+            terms, prior, _ = getattr(model, name)
+            if not terms:
+                continue
+            kinds, covariates = (
+                np.array([term.kind for term in terms]),
+                np.array([term.covariate for term in terms]),
+            )
+            alike = _families(terms) == _families(terms)[:, None]
+            gain, own_gain = self._gains[name] @ alike
+            explained += self._gains[name][0, covariates >= 0].sum()
+            by_chance = (2 * alike.sum(axis=0) + 4) / max(self._scaled.count.sum(), 1)
+            # Some series may have a season or a covariate's effect, however little those do on the whole.
+            kept = (gain >= np.maximum(settings.least_gain, by_chance)) | np.isin(kinds, ["value", "season"])
+            free = (
+                (own_gain >= settings.least_own_gain)
+                | (gain >= _DRIVING)
+                | np.isin(kinds, ["season", "weekday", "week"])
+            )
+            free |= self.designs[name].own_of >= 0
+            start = self.coefficients[name].mean(axis=0) * ~(
+                np.isin(covariates, model.weak) & free & bool(model.yearly.terms)
+            )
+            regression = Regression(terms, prior._replace(start=start), free)
+            model = model.with_regression(
+                name, regression.take(kept & ~self._idle if name == "together" else kept)
+            )
+        is_late = np.isin(
+            [term.covariate for term in model.together.take(model.together.free).terms], model.weak
+        )
+        rounds = max(
+            rounds * (explained > _DRIVING or not settings.least_own_gain),
+            1 + bool(is_late.any() and model.yearly.terms),
+        )
+        return model._replace(rounds=rounds, driven=float(explained / (1 + explained)))
 
 
 def learn_effects(items: Items, scaled: Scaled, timeline: Timeline, further: bool = True) -> Effects:
@@ -258,13 +285,16 @@ def learn_effects(items: Items, scaled: Scaled, timeline: Timeline, further: boo
     apart += [term for term in values if scales[term.covariate].rare]
     values = [term for term in values if not scales[term.covariate].rare]
     together += values
-    effect = noise = np.zeros(len(together))
+    effect, noise = np.zeros(len(together)), np.zeros((2, len(together)))
     if values:
         effect, noise = _common_effects(together, scales, items, scaled, timeline)
-    is_strong = np.abs(effect) > np.maximum(settings.strong, _SIGNIFICANT * noise)
+    is_strong = np.abs(effect) > np.maximum(settings.strong, _SIGNIFICANT * noise[1])
+    is_switch = np.array([term in values and scales[term.covariate].size == 1 for term in together], bool)
+    is_strong |= is_switch & (np.abs(effect) > np.maximum(_CAMPAIGN, _CAMPAIGN_SCORE * noise[0]))
     strong = [
         term.covariate for term, chosen in zip(together, is_strong, strict=True) if chosen and term in values
     ]
+    start = effect.clip(-_LARGEST_STEP, _LARGEST_STEP) * (is_strong | (not further))
     if further:
         together += [term for j in strong for term in further_terms(j, scales[j], items, timeline)]
     yearly = yearly_terms(_tiers(items.groups), timeline, settings)
@@ -273,7 +303,7 @@ def learn_effects(items: Items, scaled: Scaled, timeline: Timeline, further: boo
     model = EffectModel(
         scales,
         # From zero, one campaign in all series would pass for an error that they share.
-        Regression.first(together, None if further else effect.clip(-_LARGEST_STEP, _LARGEST_STEP).tolist()),
+        Regression.first(together, np.pad(start, (0, len(together) - len(start))).tolist()),
         Regression.first(yearly, recurring),
         Regression.first(apart),
         weak,
@@ -285,19 +315,15 @@ def learn_effects(items: Items, scaled: Scaled, timeline: Timeline, further: boo
 def _common_effects(
     terms: list[Term], scales: list[Scale], items: Items, scaled: Scaled, timeline: Timeline
 ) -> tuple[Array, Array]:
-    """The terms' coefficients in one regression of all series, and their standard errors."""
+    """The terms' coefficients in one regression of all series, and their standard errors by period and by
+    block."""
     error, weight = scaled.errors(np.zeros(scaled.sales.shape, np.float32))
-    weight = scaled.precision(scaled.blocks.centred(error, weight), weight)
-    design: Design = build_design(terms, scales, items, scaled, timeline)
-    gram, scores = (
-        part.sum(axis=0, dtype=float)
-        for part in design.normal_equations(
-            scaled.blocks.centred(error, weight), weight, scaled.blocks.starts
-        )
-    )
+    design = build_design(terms, scales, items, scaled, timeline)
+    equations = design.normal_equations(*scaled.weighted(error, weight, scaled.blocks), scaled.blocks.starts)
+    gram, scores = (part.sum(axis=0, dtype=float) for part in equations)
     inverse = np.linalg.inv(gram + np.diag(1e-3 * gram.diagonal() + 1))
     by_block = scores @ inverse
-    return by_block.sum(axis=0), np.sqrt(inverse.diagonal() + by_block.var(axis=0) * len(by_block))
+    return by_block.sum(axis=0), np.sqrt(inverse.diagonal() + [[0], [len(by_block)]] * by_block.var(axis=0))
 
 
 def _recurrence(

@@ -28,7 +28,7 @@ from sktime_coherent._core.typing import Array
 from sktime_coherent._core.workers import Lazy
 
 _LIKE_HALF_LIFE = 28
-_MOVES_THE_TOTAL = 0.05
+_MOVES_THE_TOTAL, _RARE_CLOSURE = 0.05, 0.01
 _SEASONS = "season", "weekday", "week"
 
 
@@ -39,11 +39,12 @@ class ItemState(NamedTuple):
     switches: list[Switch]
     effects: EffectModel
     own: list[int]
-    """The terms of `X` that differ between series."""
+    """The terms of `X` that differ between series, or close them often."""
     offset_terms: list[Term]
     """What the upper model cannot know: those terms' effects, and seasons that go by the clock."""
     goes_by_clock: bool
-    has_offsets: bool
+    offsets: str | None
+    """As `ItemModel.offsets`."""
     blend: Blend
 
 
@@ -81,42 +82,55 @@ class PooledItems:
     def fit(self, data: ItemData) -> ItemState:
         """See `ItemModel`."""
         settings, timeline, groups = self.settings, data.timeline, pooling_groups(data.store.hierarchy)
-        sample = choose_sample(groups, settings.sample)
+        sample, n_series = choose_sample(groups, settings.sample), len(groups.peers)
+        if n_series <= settings.sample:  # no time is worth saving
+            settings = settings._replace(least_own_gain=0.0)
         sales, covariates = data.store.take(sample), data.covariates(sample)
         switches = _switches(data, groups, sales, covariates)
-        covariates_left = [
+        items = _labels(data, groups, sample, np.full(n_series, np.nan)).items(
+            sales, covariates, switches, timeline
+        )
+        others = [
             np.zeros_like(values[:1]) if term in dict(switches) else values
             for term, values in enumerate(covariates)
         ]
-        items = _labels(data, groups, sample, np.full(len(groups.peers), np.nan)).items(
-            sales, covariates, switches, timeline
-        )
-        batch = Batch(items._replace(covariates=covariates_left), timeline, settings)
+        batch = Batch(items._replace(covariates=others), timeline, settings)
         effects, origins = batch.effects.learnt, backtest_origins(len(sample), timeline.past, settings)
-        own = [term for term, values in enumerate(covariates) if len(values) > 1]
-        offset_terms = [
-            term
-            for term in effects.together.terms + effects.apart.terms
-            if term.covariate in own
-            or term.kind == "closure"
-            or (timeline.goes_by_clock and term.kind in _SEASONS)
-        ]
-        expected = batch.scaled.mean * batch.factor
-        moved = (expected * np.expm1(-batch.effects.own_year())).sum(axis=0) / (expected.sum(axis=0) + 1e-300)
-        has_offsets = bool(
-            switches
-            or len(data.like)
-            or offset_terms
-            or timeline.goes_by_clock
-            or np.ptp(moved) > _MOVES_THE_TOTAL
-        )
         exposure = batch.exposure(slice(timeline.past))
         exposure = exposure._replace(factor=exposure.factor * batch.scaled.known)
         blend = learn_blend(
             batch.rates(origins), origins, batch.scaled.sales, exposure, items.groups, settings
         )
+
+        # A rare closure of all series, such as Christmas, is an event like any other to the upper model.
+        closures = [
+            term
+            for term, off in switches
+            if len(covariates[term]) > 1
+            or np.mean(covariates[term][:, : timeline.past] == off) > _RARE_CLOSURE
+        ]
+        own = sorted({*closures, *(term for term, values in enumerate(covariates) if len(values) > 1)})
+        offset_terms = [
+            term
+            for term in effects.together.terms + effects.apart.terms
+            if term.covariate in own
+            or (term.kind == "closure" and closures)
+            or (timeline.goes_by_clock and term.kind in _SEASONS)
+        ]
+        expected = batch.scaled.mean * batch.factor
+        own_years = (expected * np.expm1(-batch.effects.own_year())).sum(axis=0) / (
+            expected.sum(axis=0) + 1e-300
+        )
+        matter = (
+            closures
+            or len(data.like)
+            or timeline.goes_by_clock
+            or (effects.yearly.terms and np.ptp(own_years) > _MOVES_THE_TOTAL)
+        )
+        matter = matter or (offset_terms and effects.driven > _MOVES_THE_TOTAL)
+        offsets = "large" if matter else "small" if offset_terms else None
         return ItemState(
-            settings, switches, effects, own, offset_terms, timeline.goes_by_clock, has_offsets, blend
+            settings, switches, effects, own, offset_terms, timeline.goes_by_clock, offsets, blend
         )
 
     def update(self, state: ItemState, data: ItemData) -> ItemState:
@@ -130,11 +144,11 @@ class PooledItems:
 
     def explained(self, state: ItemState) -> list[int]:
         """See `ItemModel`."""
-        return sorted({*dict(state.switches), *state.own})
+        return state.own
 
-    def has_offsets(self, state: ItemState) -> bool:
+    def offsets(self, state: ItemState) -> str | None:
         """See `ItemModel`."""
-        return state.has_offsets
+        return state.offsets
 
     def driven(self, state: ItemState) -> float:
         """See `ItemModel`."""
@@ -171,7 +185,7 @@ class PooledItems:
         )
         for series, (volumes[series], sums) in zip(parts, workers.fetch(kept[1::2]), strict=True):
             offsets[:, np.unique(branch_of[series])] += sums
-        return ItemForecast(parts, kept[::2], volumes, offsets if self.has_offsets(state) else None)
+        return ItemForecast(parts, kept[::2], volumes, offsets if self.offsets(state) else None)
 
     def batches(self, state: ItemState, items: Items, timeline: Timeline) -> Iterator[tuple[slice, Batch]]:
         """The rows of each batch of a part, with its fit."""
@@ -229,6 +243,6 @@ def _forecast_part(
         law, volume = batch.law(state.blend, labels.series[rows], model.dependent)
         laws.append(law)
         volumes.append(volume)
-        if model.has_offsets(state):
+        if model.offsets(state):
             offsets += batch.offsets(volume, state.offset_terms, state.goes_by_clock, offsets.shape[1])
     return JointLaw.joined(laws), (np.concatenate(volumes), offsets)

@@ -60,8 +60,8 @@ class ItemModel(Protocol):
         """The terms of `X` that reach the upper series through the offsets if at all, and not as
         regressors."""
 
-    def has_offsets(self, state: Any) -> bool:
-        """Whether its forecasts bring offsets."""
+    def offsets(self, state: Any) -> str | None:
+        """Whether the offsets of its forecasts were "large" or "small" in the past; None if it has none."""
 
     def driven(self, state: Any) -> float | None:
         """The share of the series' variance that an upper model cannot explain as well; None if it gives only

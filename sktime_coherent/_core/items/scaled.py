@@ -95,6 +95,12 @@ class Scaled:
         error /= weight + np.float32(1e-6)
         return np.minimum(error, np.float32(_FREAK), out=error), weight
 
+    def weighted(self, error: Array, weight: Array, blocks: Blocks) -> tuple[Array, Array]:
+        """The errors about a level in each of the `blocks`, and their `precision`."""
+        error = blocks.centred(error, weight)
+        weight = self.precision(error, weight)
+        return blocks.centred(error, weight), weight
+
     def precision(self, error: Array, weight: Array, robust: bool = True) -> Array:
         """The weights over each series' variance, with less on old periods and, if `robust`, on outliers."""
         size = np.sqrt(weight) * np.abs(error)

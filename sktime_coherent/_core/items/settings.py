@@ -36,6 +36,9 @@ class ItemSettings(NamedTuple):
     """In periods or, for daily data, weeks: of the price that customers have come to expect."""
     least_gain: float = 3e-4
     """A term is dropped if it explains a smaller share of the noise."""
+    least_own_gain: float = 5e-3
+    """A calendar term is the same for all series of a large panel, if their differences explain less than
+    this."""
     closed_sales: float = 25.0
     """A time of the week is closed if it never had a sale where so many periods with sales were to be
     expected."""

@@ -43,9 +43,8 @@ class StaticShares:
 
     explained = terms_read
 
-    def has_offsets(self, state: None) -> bool:
+    def offsets(self, state: None) -> None:
         """See `ItemModel`."""
-        return False
 
     def driven(self, state: None) -> None:
         """See `ItemModel`."""
