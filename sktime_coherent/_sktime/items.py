@@ -66,9 +66,9 @@ class ForecasterItems:
         """See `ItemModel`."""
         return self.pooled.explained(state.pooled)
 
-    def has_offsets(self, state: ForecasterState) -> bool:
+    def offsets(self, state: ForecasterState) -> str | None:
         """See `ItemModel`."""
-        return self.pooled.has_offsets(state.pooled)
+        return self.pooled.offsets(state.pooled)
 
     def driven(self, state: ForecasterState) -> float:
         """See `ItemModel`."""

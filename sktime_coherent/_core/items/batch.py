@@ -41,7 +41,9 @@ class Batch:
         self.unit, self._total = series_units(tally(items.sales)), self.effects.total()
         self.factor = np.exp(self._total)
         past = self.factor[:, : timeline.past]
-        seen = np.einsum("ij,ij->i", past, scaled.known)[:, None] + past[:, -1:] * np.float32(1e-3)
+        seen = np.einsum("ij,ij->i", past, scaled.known)[:, None] + past.mean(
+            axis=1, keepdims=True
+        ) * np.float32(1e-3)
         self.usual = (seen / (scaled.count + 1e-3)).astype(np.float32)
         self.factor /= self.usual
 

@@ -63,7 +63,7 @@ def _loadings(correlation: Array, group: Array, others: Array, length: float) ->
         return np.zeros(len(group))
     overall = max(np.average(correlation, weights=others), 0)
     noise = ((1 - overall**2) ** 2 + 1e-6) * (overall + 1 / np.maximum(others, 1)) / length
-    of_group = (np.bincount(group, correlation) / np.bincount(group))[group]
+    of_group = np.bincount(group, correlation)[group] / (others + 1)
     of_group = np.maximum(_shrunk(of_group, overall, 2 * noise / (others + 1), others > 0), 0)
     own = _shrunk(correlation, of_group, noise, others > 0)
     return np.where(

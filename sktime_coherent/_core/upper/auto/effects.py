@@ -1,11 +1,14 @@
 """Ridge regression under a local level, with penalties learnt from all series together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
+from sktime_coherent._core.parallel import run_tasks
+from sktime_coherent._core.stats.cholesky import factorise, invert
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.auto.design import Design
 from sktime_coherent._core.upper.auto.filters import whiten
@@ -17,6 +20,8 @@ _FEWEST_FOR_NOISE, _UNKNOWN_NOISE = 10, 0.1
 _PENALTY_RANGE = (1e-6, 1e8)
 # The mean that coefficients are shrunk towards is taken over at most so many series.
 _LENDERS = 24
+# With fewer columns, Python's part of a solution outweighs LAPACK's.
+_WORTH_THREADS = 64
 # Well-determined coefficients that count as much as the wider estimate: for a column against its group,
 # for a series' group against all series', and for one coefficient against both of those.
 _COLUMN_PRIOR, _SERIES_PRIOR, _OWN_PRIOR = 0.5, 2.0, 2.0
@@ -45,14 +50,21 @@ class Regression:
     settings : AutoSettings
     held_out : sequence of slices
         Blocks of periods to leave out, one at a time. By default there is one fit, to all periods.
+    workers : int
+        Threads.
     """
 
     def __init__(
-        self, values: Array, design: Design, settings: AutoSettings, held_out: Sequence[slice] = ()
+        self,
+        values: Array,
+        design: Design,
+        settings: AutoSettings,
+        held_out: Sequence[slice] = (),
+        workers: int = 1,
     ) -> None:
         self._design, self._borrowed, self._n_folds = design, settings.borrowed, len(held_out) or 1
         self._shape = len(values), len(design.groups)
-        known = ~np.isnan(values)
+        known, self._workers = ~np.isnan(values), workers if len(design.groups) >= _WORTH_THREADS else 1
         root_weight = 0.5 ** np.minimum(np.arange(values.shape[1])[::-1] / settings.memory / 2, 50)
         self._count, self._weight = known.sum(axis=1), known @ root_weight**2
         batches: dict[bytes, list[int]] = {}
@@ -78,11 +90,9 @@ class Regression:
         rows = sorted(self._sums)
         lenders = rows[:: 1 + len(rows) // _LENDERS] if borrow and len(rows) > 1 else []
         for fold, solution in enumerate(coefficients):
-            centre = np.zeros(self._shape[1])
-            for _, factor, right in self._systems(lenders, penalty, fold):
-                centre += lapack.dpotrs(factor, right, lower=1)[0] * self._borrowed / len(lenders)
-            for row, factor, right in self._systems(rows, penalty, fold):
-                solution[row] = lapack.dpotrs(factor, right + penalty[row] * centre, lower=1)[0]
+            self._each(partial(self._solve, solution, penalty, fold, 0.0), lenders)
+            centre = solution[lenders].sum(axis=0) * self._borrowed / max(len(lenders), 1)
+            self._each(partial(self._solve, solution, penalty, fold, centre), rows)
         return coefficients
 
     def learn_penalty(self) -> tuple[Array, Array]:
@@ -94,15 +104,28 @@ class Regression:
         for row, (sums, place) in self._sums.items():
             squares[row] = sums[0].own[place, -1, -1]
         left = squares / 2
-        for _ in range(_ROUNDS):
-            penalty = self._penalty(left, determined, variance)
-            for row, factor, right in self._systems(list(self._sums), penalty, 0):
-                inverse = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+
+        def fit(penalty: Array, rows: list[int]) -> None:
+            for row, factor, right in self._systems(rows, penalty, 0):
+                inverse = invert(factor)
                 solution = coefficients[row] = inverse @ right @ inverse
                 determined[row] = np.maximum(1 - penalty[row] * np.einsum("ij,ij->j", inverse, inverse), 0)
                 left[row] = max(squares[row] - solution @ (right + penalty[row] * solution), 0)
+
+        for _ in range(_ROUNDS):
+            self._each(partial(fit, self._penalty(left, determined, variance)), list(self._sums))
             variance = _pooled_variance(coefficients**2, determined, variance, self._design.groups)
         return self._penalty(left, determined, variance), coefficients
+
+    def _each(self, work: Callable[[list[int]], None], rows: list[int]) -> None:
+        parts = [rows[start :: self._workers] for start in range(self._workers)]
+        run_tasks(work, parts, self._workers, "Fitting")
+
+    def _solve(
+        self, solution: Array, penalty: Array, fold: int, centre: Array | float, rows: list[int]
+    ) -> None:
+        for row, factor, right in self._systems(rows, penalty, fold, reuse=True):
+            solution[row] = lapack.dpotrs(factor, right + penalty[row] * centre, lower=1)[0]
 
     def _penalty(self, left: Array, determined: Array, variance: Array) -> Array:
         """Noise variance over prior variance, given the sums of squares `left` unexplained."""
@@ -121,16 +144,26 @@ class Regression:
         own[:, [*self._design.own_positions, k]] = lanes.transpose(1, 2, 0) @ lanes.swapaxes(0, 1)
         return _Sums(shared.T @ shared, own)
 
-    def _systems(self, rows: list[int], penalty: Array, fold: int) -> Iterator[tuple[int, Array, Array]]:
-        """Each row, the lower Cholesky factor of its penalised normal equations, and their right side."""
-        positions = self._design.own_positions
+    def _systems(
+        self, rows: list[int], penalty: Array, fold: int, reuse: bool = False
+    ) -> Iterator[tuple[int, Array, Array]]:
+        """Each row, the lower Cholesky factor of its penalised normal equations, and their right side.
+
+        A factor is valid until the next. With `reuse`, rows with the same equations share one.
+        """
+        positions, matrix, last = self._design.own_positions, np.empty((self._shape[1],) * 2), -1
         for row in rows:
             sums, place = self._sums[row]
-            matrix, own = sums[fold].shared.copy(), sums[fold].own[place, :-1]
-            if len(positions):
-                matrix[:, positions], matrix[positions] = own[:, :-1], own[:, :-1].T
-            matrix.flat[:: len(matrix) + 1] += penalty[row] + 1e-10 * np.abs(matrix.diagonal())
-            yield row, lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)[0], own[:, -1]
+            own = sums[fold].own[place, :-1]
+            if not (
+                reuse and last >= 0 and sums is self._sums[last][0] and (penalty[row] == penalty[last]).all()
+            ):
+                matrix[:] = sums[fold].shared
+                if len(positions):
+                    matrix[:, positions], matrix[positions] = own[:, :-1], own[:, :-1].T
+                matrix.flat[:: len(matrix) + 1] += penalty[row] + 1e-10 * np.abs(matrix.diagonal())
+                factor, last = factorise(matrix), -1 if len(positions) else row
+            yield row, factor, own[:, -1]
 
 
 def _pooled_variance(squares: Array, determined: Array, variance: Array, groups: Array) -> Array:

@@ -110,7 +110,7 @@ class AutoModel:
     def fit(self, data: UpperData, horizon: int, workers: int) -> AutoParameters:
         """See `UpperModel`."""
         with one_blas_thread():
-            return fit_auto(data.history, data.design, data.dates, data.period, self.settings)
+            return fit_auto(data.history, data.design, data.dates, data.period, self.settings, workers)
 
     def update(self, state: AutoParameters, data: UpperData) -> AutoParameters:
         """See `UpperModel`."""
@@ -121,7 +121,9 @@ class AutoModel:
         return forecast_auto(state, data.history, data.design, data.dates)
 
 
-def fit_auto(y: Array, X: Array, dates: Array | None, period: int, settings: AutoSettings) -> AutoParameters:
+def fit_auto(
+    y: Array, X: Array, dates: Array | None, period: int, settings: AutoSettings, workers: int = 1
+) -> AutoParameters:
     """Learn the penalties, the weights of the smoothers and the spread, from all series together.
 
     Parameters
@@ -134,6 +136,8 @@ def fit_auto(y: Array, X: Array, dates: Array | None, period: int, settings: Aut
     period : int
         Length of the season; 1 for none.
     settings : AutoSettings
+    workers : int
+        Threads.
 
     Returns
     -------
@@ -146,7 +150,7 @@ def fit_auto(y: Array, X: Array, dates: Array | None, period: int, settings: Aut
     cleaned = series.values
     for _ in range(_CLEANING_ROUNDS):
         cleaned = series.clean(design, Regression(cleaned, design, settings).solve(weak, borrow=False)[0])[0]
-    penalty, rough = Regression(cleaned, design, settings).learn_penalty()
+    penalty, rough = Regression(cleaned, design, settings, workers=workers).learn_penalty()
     penalty[:, design.yearly] *= 1 + settings.year_doubt / max(terms.years, 1)
     cleaned, scales = series.clean(design, rough)
 
@@ -154,7 +158,7 @@ def fit_auto(y: Array, X: Array, dates: Array | None, period: int, settings: Aut
     first = max(length - _SPAN, length // 4)
     outcomes = np.unique(np.linspace(first, length - 1, _OUTCOMES).round().astype(int))
     recency = 0.5 ** ((length - 1 - outcomes) / (_RECENCY * (length - first)))
-    start, corrections = _backtest(cleaned, design, penalty, period, outcomes, steps, settings)
+    start, corrections = _backtest(cleaned, design, penalty, period, outcomes, steps, settings, workers)
     weights = fit_weights(corrections, cleaned[:, None, outcomes] - start, recency, settings)
 
     origins = outcomes - steps[:, None]
@@ -226,12 +230,12 @@ def _backtest(
     outcomes: Array,
     steps: Array,
     settings: AutoSettings,
+    workers: int,
 ) -> tuple[Array, Array]:
     """(n, steps, outcomes) effects plus reference levels, and the smoothers' corrections to them."""
     folds = np.array_split(outcomes, min(4 if cleaned.shape[1] > _OUTCOMES else 8, len(outcomes)))
-    solutions = Regression(cleaned, design, settings, [slice(fold[0], fold[-1] + 1) for fold in folds]).solve(
-        penalty
-    )
+    held_out = [slice(fold[0], fold[-1] + 1) for fold in folds]
+    solutions = Regression(cleaned, design, settings, held_out, workers).solve(penalty)
     starts, corrections = [], []
     for fold, solution in zip(folds, solutions, strict=True):
         effect = design.effect(solution)
