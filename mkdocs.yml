@@ -14,6 +14,7 @@ nav:
   - Jobs:
       - retail.md
       - recipes.md
+      - plans.md
       - upper-model.md
       - temporal.md
       - newsvendor.md

@@ -8,7 +8,7 @@ Every runner uses all cores, and imports its library itself, so that only the on
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -59,13 +59,38 @@ def run_hierarchicalforecast(
     DataFrame
         A column for each of ``alpha``.
     """
+    base = base_forecasts(y, levels, horizon, season_length, ets, with_spread=intervals == "normality")
+    return reconcile_hierarchicalforecast(y, base, alpha, method, intervals)
+
+
+class BaseForecasts(NamedTuple):
+    """statsforecast's forecasts and fitted values of every level, and the hierarchy as its peers take it."""
+
+    table: pd.DataFrame
+    fitted: pd.DataFrame
+    summing: Any
+    tags: dict
+    labels: pd.DataFrame
+
+
+def base_forecasts(
+    y: pd.DataFrame, levels: Levels, horizon: int, season_length: int, ets: str, *, with_spread: bool
+) -> BaseForecasts:
+    """The first half of `run_hierarchicalforecast`."""
+    history, *hierarchy = _aggregate(y, levels)
+    return BaseForecasts(*_ets(history, horizon, season_length, ets, with_spread=with_spread), *hierarchy)
+
+
+def reconcile_hierarchicalforecast(
+    y: pd.DataFrame, forecasts: BaseForecasts, alpha: Sequence[float], method: str, intervals: str
+) -> pd.DataFrame:
+    """The second half of `run_hierarchicalforecast`."""
     from hierarchicalforecast.core import HierarchicalReconciliation
     from hierarchicalforecast.methods import MinTrace
 
-    history, summing, tags, labels = _aggregate(y, levels)
+    base, fitted, summing, tags, labels = forecasts
     # The median is asked for as the interval of width zero.
     widths = [round(abs(200 * a - 100), 6) for a in alpha]
-    base, fitted = _ets(history, horizon, season_length, ets, with_spread=intervals == "normality")
     reconciled = HierarchicalReconciliation([MinTrace(method, num_threads=cpu_count())]).reconcile(
         Y_hat_df=base,
         Y_df=fitted[["unique_id", "ds", "y", "ets"]],

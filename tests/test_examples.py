@@ -56,3 +56,11 @@ def test_m5_refuses_a_calendar_that_ends_too_soon(run_example, tmp_path, capsys)
     with pytest.raises(SystemExit):
         run_example("m5.py", tmp_path)
     assert "must go on for 28 days" in capsys.readouterr().err
+
+
+def test_the_revenue_plan_meets_the_target_and_has_bands(run_example):
+    names = run_example("revenue_plan.py")
+    units = names["model"].predict_totals("M", alpha=[0.05, 0.95]).xs(names["month"], level="window")
+    department = units.xs(("__total", "__total", names["department"], "__total"), level=[0, 1, 3, 4])
+    assert department.iloc[0].tolist() == [names["target"]["sales"].item()] * 2
+    assert (np.diff(names["by_department"], axis=1) > 0).all()
