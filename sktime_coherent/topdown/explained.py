@@ -47,8 +47,8 @@ class ExplainedForecaster(SampleForecaster):
               series of that group, and not to this one.
             - A weekday, an hour or a month: the lift over an average period.
 
-            Further effects are there only if the data shows them. NaN means that the history has no such
-            period.
+            Further effects are there only if the data shows them. NaN means that the history cannot tell:
+            the column never varied, or the series was never open then.
         """
         if self._column_models is not None:
             return self._by_variable(lambda model: model.learned_effects())
@@ -76,7 +76,11 @@ class ExplainedForecaster(SampleForecaster):
                 table[label] = values
         keys = record.sales.bottom.keys
         rows = long_index(keys, pd.RangeIndex(1), self._index_names)
-        columns = pd.MultiIndex.from_tuples(list(table), names=["term", "effect"])
+        # Terms are coded in their own order, which pandas takes as sorted, so that look-ups do not warn.
+        codes, levels = zip(
+            *(pd.Index([label[i] for label in table]).factorize() for i in (0, 1)), strict=True
+        )
+        columns = pd.MultiIndex(levels, codes, names=["term", "effect"])
         values = np.reshape(list(table.values()), (len(table), len(keys))).T
         return pd.DataFrame(values, rows.droplevel(-1) if keys.shape[1] else None, columns, float)
 
@@ -103,7 +107,8 @@ class ExplainedForecaster(SampleForecaster):
               their effects afterwards and on neighbours. A column that is named like one of the other parts
               gets ``" (X)"`` after its name.
             - ``"unavailable"``: the level of series that are closed or not listed, taken away.
-            - ``"upper model"``: what the forecasts of the upper series change, with the noise of the draws.
+            - ``"upper model"``: what the forecasts of the upper series change, and any from `with_forecasts`,
+              with the noise of the draws.
         """
         if self._column_models is not None:
             return self._by_variable(lambda model: model.predict_components(fh, X))

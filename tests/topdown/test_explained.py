@@ -172,6 +172,12 @@ def test_several_variables_and_a_column_named_like_a_part():
     assert_allclose([parts[name].sum(axis=1).item() for name in y], model.predict().iloc[0])
 
 
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+def test_a_column_that_never_varied_has_no_known_effect():
+    table = fitted(np.full((3, 31), 5), 30, {"z": np.ones((3, 31)), "a": np.zeros((3, 31))}).learned_effects()
+    assert table.drop(columns="weekday").isna().all().tolist() == [True, True]
+
+
 def test_static_shares_have_nothing_to_explain():
     model = fitted(np.full((3, 31), 5), 30, shares="static")
     for explain in (model.learned_effects, model.predict_components):

@@ -217,7 +217,7 @@ def _indicator_sizes(batch: Batch, fit: _Fit, covariate: int) -> Iterator[tuple[
     past, known = batch.timeline.past, batch.scaled.known > 0
     is_on = {number: batch.items.covariates[number][:, :past] == 1 for number in fit.column.covariates}
     on, kinds = is_on[covariate], {(term.kind, term.detail) for term in fit.terms}
-    yield "lift", -1, fit.lift(on & known)
+    yield "lift", -1, fit.lift(on & known & bool(batch.effects.model.scales[covariate].size))
     for phase in sorted(detail for kind, detail in kinds if kind == "by day"):
         yield "lift", phase, fit.lift(on & known & (batch.timeline.phase[:past] == phase))
     for reach in sorted(detail for kind, detail in kinds if kind == "after"):
