@@ -17,6 +17,9 @@ from sktime_coherent._frames.timeline import timeline
 from sktime_coherent.newsvendor.forecaster import ICGPSNewsvendor
 from sktime_coherent.newsvendor.pooling import ITEMS, Pooler, hierarchy_of
 
+_ENDED = 0.02
+"""A series whose chance of a sale is below this keeps the newsvendor's draws alone."""
+
 
 class DemandMixture(ICGPSNewsvendor):
     """Half of its draws are the newsvendor's, and half the retail item model's, given the completed demand.
@@ -61,7 +64,12 @@ class DemandMixture(ICGPSNewsvendor):
             data = item_data(demand[block], covariates, hierarchy_of(ledger.keys.iloc[block]), times)
             for rows, draws in item_draws(ITEMS, data, steps, n_items, seed):
                 series = block[rows]
-                both = np.concatenate([own.draws(series, self.n_samples - n_items), draws], axis=2)
+                first = own.draws(series, self.n_samples - n_items)
+                # The item model cannot tell a product that has ended from one that is out of stock.
+                ended = np.count_nonzero(first, axis=(1, 2)) < _ENDED * first[0].size
+                both = np.concatenate(
+                    [first, np.where(ended[:, None, None], first[..., :n_items], draws)], axis=2
+                )
                 result[series] = summary.reduce(both if over is None else over(series, both))
 
         with one_blas_thread():

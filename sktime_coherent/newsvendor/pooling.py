@@ -117,8 +117,8 @@ class Pooler(NamedTuple):
         first_year = math.ceil(_FIRST_YEAR * YEAR / step) if 0 < 2 * step < YEAR < most * step else math.inf
         due = min(length * (1 + _GROWTH), first_year if length < first_year else math.inf)
         n_ahead = round(YEAR / step) if length >= first_year else 0
-        has_peers = ledger.regressors is not None and len(ledger.keys) > 1 and length >= _FEWEST
-        return Pooled(None, length, due), min(length, most) * (has_peers or n_ahead > 0), n_ahead
+        has_covariates = ledger.regressors is not None and length >= _FEWEST
+        return Pooled(None, length, due), min(length, most) * (has_covariates or n_ahead > 0), n_ahead
 
     def demand(self, days: Days) -> Array:
         """Completed, or else a peak that sells out would be missed. A period without stock stays unknown."""

@@ -278,3 +278,12 @@ def test_the_default_knows_steady_demand(long, mean):
     model = OrderPlanner().fit(long(np.random.default_rng(0).poisson(mean, (60, 600)))).forecaster_
     assert model.predict().mean().item() == pytest.approx(mean, rel=0.035)
     assert model.predict_var().mean().item() == pytest.approx(mean, rel=0.15)
+
+
+def test_an_ended_product_gets_nothing_and_a_reopened_shop_its_usual_order(long):
+    is_open = np.ones((1, 201))
+    is_open[0, 130:200] = 0
+    y, X = long(np.random.default_rng(0).poisson(20 * is_open[:, :200])), long(is_open, "open")
+    planner, flags = OrderPlanner(shelf_life=1, n_samples=400), (y < 0).set_axis(["stockout"], axis=1)
+    assert planner.fit(y, flags).order(0).item() == 0
+    assert planner.fit(y, flags.join(X)).order(0, X=X).item() == pytest.approx(26, abs=3)

@@ -264,7 +264,7 @@ def _take_in(
         state[_PEAK] = max(state[_LAST], state[_PEAK] + memory.peak * (state[TYPICAL] - state[_PEAK]))
     else:
         low, high = -np.inf, _log_zero(state, unit, offset, memory.log_zero)
-    state[_ZEROS] = (state[_ZEROS] + 1) * (least == 0)
+    state[_ZEROS] = (state[_ZEROS] + (offset > -_FAR)) * (least == 0)  # an expected lull is no silence
     record = SLOTS + slot * SLOT_SIZE
     strayed = state[record + _SLOT_STRAYED] - 1.5 * state[record + _SLOT_UNSOLD] > 1.2  # not by a closure
     if strayed and state[_UNSOLD] < 0.8 and sizes.max() - sizes.min() == sp - 1:
