@@ -100,6 +100,21 @@ def test_a_launch_starts_from_its_like_item_or_its_peers_with_a_wide_band(n_item
     assert low < 0.4 * found[1] and high > 2 * found[1]
 
 
+@pytest.mark.parametrize("lately", ["delisted", "sold out", "on offer", "in season"])
+def test_a_launch_takes_the_level_of_its_like_item_and_not_its_circumstances(lately):
+    past = 920 if lately == "in season" else 203
+    offer, listed = np.zeros((6, past + 7)), np.ones((6, past + 7))
+    offer[1:, :196], listed[0, :past] = weeks_on_offer(5, 28), 0
+    listed[1, 140:] = lately != "delisted"
+    offer[1, 170:203] = lately == "on offer"
+    season = 1 + 0.5 * np.sin(2 * np.pi * np.arange(past + 7) / 365.25 - 1.5) * (lately == "in season")
+    truth = np.array([[200], [200], *[[50]] * 4]) * listed * (1 + 2 * offer) * season
+    truth *= np.where(DAYS[: past + 7].dayofweek == 6, 2, 1)
+    truth[1, 140:] *= lately != "sold out"
+    model = fitted(truth, past, columns={"listed": listed, "offer": offer}, available="listed", like={0: 1})
+    assert mean(model)[0].sum() == pytest.approx(truth[0, past:].sum(), rel=0.12)
+
+
 def test_an_unknown_like_item_is_named():
     with pytest.raises(ValueError, match="like pairs 1 with 99"):
         fitted(np.full((3, 31), 5), 30, like={1: 99})

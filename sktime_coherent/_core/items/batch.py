@@ -17,9 +17,11 @@ from sktime_coherent._core.items.terms import Term
 from sktime_coherent._core.series.units import series_units, tally
 from sktime_coherent._core.split.joint import JointLaw
 from sktime_coherent._core.split.marginal_draws import SPREADS
+from sktime_coherent._core.stats.recency import recency
 from sktime_coherent._core.typing import Array
 
 _LASTING_AT_LAUNCH = 0.7
+_LIKE_HALF_LIFE = 28
 
 
 class Batch:
@@ -131,6 +133,19 @@ class Batch:
             expected = expected * ~(new[:, None] & (np.arange(expected.shape[1]) < self.timeline.past))
         return np.array([summing @ expected, summing @ plain])
 
+    def bare_levels(self) -> Array:
+        """What each series sold of late without its effects. One that has ended goes by its last sales."""
+        scaled, past = self.scaled, self.timeline.past
+        sold, expected = scaled.sales > 0, self.factor[:, :past] * self.usual
+        since = scaled.known * ~np.logical_or.accumulate(sold[:, ::-1], axis=1)[:, ::-1]
+        due = since.sum(axis=1) * sold.sum(axis=1) / np.maximum((scaled.known - since).sum(axis=1), 1)
+        weights = (scaled.known - since * (due > self.settings.surprising)[:, None]) * recency(
+            past, _LIKE_HALF_LIFE
+        )
+        return (scaled.sales * scaled.mean * weights).sum(axis=1) / (
+            (expected * weights).sum(axis=1) + 1e-300
+        )
+
     def _launch_levels(self, volume: Array) -> Array:
         """A like-item's usual sales; or else those around a series, times how its peers do where they are."""
         items, sold = self.items, volume > 0
@@ -138,7 +153,7 @@ class Batch:
         for group in (items.groups.above, items.groups.across, items.groups.peers):
             seen, due = (np.bincount(group, part * sold)[group] for part in (volume, around))
             around = around * np.divide(seen, due, out=np.ones(len(due)), where=due > 0)
-        level = np.where(np.isnan(items.like_level), around, items.like_level)
+        level = np.where(np.isnan(items.like_level), around, items.like_level * self.usual[:, 0])
         if items.available is None:
             return level
         # Periods on offer without a sale count against it, as they would against a gamma prior.

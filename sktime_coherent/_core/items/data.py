@@ -79,7 +79,7 @@ class Items(NamedTuple):
     across_label: Array
     """`groups.across` as numbered among all series."""
     like_level: Array
-    """The usual sales of the like-item that a series was given; NaN for none."""
+    """The level, without any effects, of the like-item that a series was given; NaN for none."""
 
     def take(self, rows: Array | slice) -> Self:
         """Some of the series."""

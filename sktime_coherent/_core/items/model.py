@@ -21,13 +21,10 @@ from sktime_coherent._core.items.groups import choose_sample, cut_into_parts, po
 from sktime_coherent._core.items.protocol import ItemData, ItemForecast
 from sktime_coherent._core.items.settings import ItemSettings
 from sktime_coherent._core.items.terms import Term
-from sktime_coherent._core.series.availability import since_first_sale
 from sktime_coherent._core.split.joint import JointLaw
-from sktime_coherent._core.stats.recency import recency
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.workers import Lazy
 
-_LIKE_HALF_LIFE = 28
 _MOVES_THE_TOTAL, _RARE_CLOSURE = 0.05, 0.01
 _SEASONS = "season", "weekday", "week"
 
@@ -161,7 +158,7 @@ class PooledItems:
             cut_into_parts(groups.peers, groups.above),
             workers.share((self, state, data.timeline)),
         )
-        like_level = _like_levels(data)
+        like_level = _like_levels(state, data, groups)
         arguments = [
             (
                 shared,
@@ -198,14 +195,15 @@ def _labels(data: ItemData, groups: Groups, series: Array, like_level: Array) ->
     return Labels(series, groups.take(series), branch, groups.across[series], like_level[series])
 
 
-def _like_levels(data: ItemData) -> Array:
-    """For each series, the recent mean sales of its like-item; NaN for none."""
-    levels = np.full(len(data.store.hierarchy.codes), np.nan)
+def _like_levels(state: ItemState, data: ItemData, groups: Groups) -> Array:
+    """For each series, `Batch.bare_levels` of its like-item; NaN for none."""
+    levels = np.full(len(groups.peers), np.nan)
     if len(data.like):
         known, place = np.unique(data.like[:, 1], return_inverse=True)
-        sales = since_first_sale(data.store.take(known))
-        weights = recency(sales.shape[1], _LIKE_HALF_LIFE)
-        levels[data.like[:, 0]] = (np.nan_to_num(sales) @ weights / (~np.isnan(sales) @ weights + 1e-300))[
+        items = _labels(data, groups, known, levels).items(
+            data.store.take(known), data.covariates(known), state.switches, data.timeline
+        )
+        levels[data.like[:, 0]] = Batch(items, data.timeline, state.settings, state.effects).bare_levels()[
             place
         ]
     return levels
