@@ -13,13 +13,14 @@ from sktime_coherent._core.items.data import LOOK_AHEAD
 from sktime_coherent._core.items.model import ItemState, PooledItems
 from sktime_coherent._core.items.protocol import ItemData, ItemForecast
 from sktime_coherent._core.memory import require_memory
-from sktime_coherent._core.series.availability import first_sale
+from sktime_coherent._core.series.availability import first_sale, since_first_sale
 from sktime_coherent._core.split.given import Marginals, with_marginals
 from sktime_coherent._core.split.joint import JointLaw
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.shape import LEVELS
 from sktime_coherent._frames.calendar import extend
 from sktime_coherent._frames.covariates import Covariates, ItemLabels
+from sktime_coherent._sktime.chronos import forecast_chronos, is_chronos, load_pipeline
 from sktime_coherent._sktime.panel_model import PanelData, PanelModel
 from sktime_coherent._sktime.series_model import SeriesModel, in_processes
 from sktime_coherent._sktime.wrapped import is_global
@@ -31,8 +32,8 @@ class ForecasterState(NamedTuple):
     pooled: ItemState
     n_terms: int
     """How many terms of `X` the forecaster reads: all or none."""
-    own: PanelModel | dict[int, SeriesModel]
-    """A global forecaster's fit, or else that of each established series."""
+    own: PanelModel | dict[int, SeriesModel] | None
+    """A global forecaster's fit, or else that of each established series. Chronos-2 has none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +82,12 @@ class ForecasterItems:
         if horizon == 0:
             return items
         panel = self._panel(state.pooled, data, horizon)
-        mean, quantiles = (
-            state.own.forecast(panel) if isinstance(state.own, PanelModel) else _by_series(state.own, panel)
-        )
+        if state.own is None:
+            mean, quantiles = _by_chronos(self.forecaster, panel)
+        elif isinstance(state.own, PanelModel):
+            mean, quantiles = state.own.forecast(panel)
+        else:
+            mean, quantiles = _by_series(state.own, panel)
         arguments = [
             (law, workers.share((mean[series], None if quantiles is None else quantiles[series])))
             for law, series in zip(items.laws, items.parts, strict=True)
@@ -92,6 +96,9 @@ class ForecasterItems:
 
     def _fitted(self, pooled: ItemState, data: ItemData) -> ForecasterState:
         panel, horizon = self._panel(pooled, data, 0), data.labels.usual_horizon
+        if is_chronos(self.forecaster):
+            load_pipeline(self.forecaster)
+            return ForecasterState(pooled, len(panel.X), None)
         if is_global(self.forecaster) and panel.keys.shape[1]:
             return ForecasterState(pooled, len(panel.X), PanelModel.fit(self.forecaster, panel, horizon))
         rows, starts = panel.established().tolist(), first_sale(panel.history)
@@ -152,6 +159,19 @@ def _by_series(models: dict[int, SeriesModel], panel: PanelData) -> tuple[Array,
         if own is not None:
             quantiles = np.full((*mean.shape, len(LEVELS)), np.nan) if quantiles is None else quantiles
             quantiles[row] = own
+    return mean, quantiles
+
+
+def _by_chronos(forecaster: BaseForecaster, panel: PanelData) -> tuple[Array, Array | None]:
+    """As `PanelModel.forecast`."""
+    rows, mean = panel.established(), np.full((len(panel.history), panel.horizon), np.nan)
+    if not len(rows):
+        return mean, None
+    columns = [values[rows] if len(values) > 1 else values for values in panel.X.values()]
+    X = np.stack(np.broadcast_arrays(*columns), axis=-1) if columns else np.zeros((1, len(panel.calendar), 0))
+    base = forecast_chronos(forecaster, since_first_sale(panel.history[rows]), X)
+    quantiles = np.full((*mean.shape, len(LEVELS)), np.nan)
+    mean[rows], quantiles[rows] = base.mean, base.mean[..., None] + base.sd[..., None] * base.shape
     return mean, quantiles
 
 

@@ -117,7 +117,11 @@ def _regular(data: PanelData, more: int) -> pd.Index:
 
 
 def _index(data: PanelData, rows: Array, times: pd.Index) -> pd.Index:
-    return long_index(data.keys.iloc[rows], times, [*map(str, data.keys), "time"])
+    """sktime needs levels that have distinct names, and keys that can be sorted."""
+    names = [*map(str, data.keys)]
+    mixed = [name for name in data.keys if pd.api.types.infer_dtype(data.keys[name]).startswith("mixed")]
+    keys = data.keys.iloc[rows].astype(dict.fromkeys(mixed, str))
+    return long_index(keys, times, [*names, "time" if "time" not in names else "_".join([*names, "period"])])
 
 
 def _regressors(data: PanelData, rows: Array, periods: Array, index: pd.Index) -> pd.DataFrame | None:

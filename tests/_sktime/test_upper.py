@@ -7,13 +7,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.linear_model import Ridge
+from sktime.forecasting.compose import make_reduction
 from sktime.forecasting.naive import NaiveForecaster
 
 from sktime_coherent._core.upper.base_forecast import BaseForecast
 from sktime_coherent._core.upper.draws import draw_branches, reconcile_calibrated
 from sktime_coherent._core.upper.protocol import UpperData
 from sktime_coherent._sktime import chronos
-from sktime_coherent._sktime.upper import upper_model
+from sktime_coherent._sktime.upper import BySeries, upper_model
 
 SUMMING = np.vstack([np.ones(3), np.eye(3)])
 
@@ -90,3 +92,12 @@ def test_sktimes_chronos_is_recognised():
     from sktime.forecasting.chronos2 import Chronos2Forecaster
 
     assert chronos.is_chronos(Chronos2Forecaster()) and not chronos.is_chronos(NaiveForecaster())
+
+
+def test_a_global_forecaster_that_format_1_fitted_series_by_series_still_works():
+    history, calendar = np.random.default_rng(0).poisson(50, (2, 60)) * 1.0, pd.date_range("2024", periods=60)
+    past, ahead = (UpperData(history, np.zeros((1, t, 0)), [], None, 1) for t in (60, 62))
+    own = make_reduction(Ridge(), window_length=3, pooling="global")
+    old, new = BySeries(own, calendar), upper_model(own, calendar)
+    state = old.fit(past, 2, 1)
+    assert_allclose(new.forecast(new.update([state], past), ahead).mean, old.forecast(state, ahead).mean)

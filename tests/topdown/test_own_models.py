@@ -1,6 +1,7 @@
 """Users' sktime forecasters as the item model and as the upper model."""
 
 import pickle
+from types import SimpleNamespace
 from typing import ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from sktime.forecasting.naive import NaiveForecaster
 from sktime.transformations.boxcox import LogTransformer
 
 from sktime_coherent import CopulaTopDownReconciler, E2ETDForecaster, ICGPSNewsvendor
+from sktime_coherent._sktime import chronos
 from sktime_coherent._sktime.wrapped import is_global
 from sktime_coherent.evaluation import CalendarSplitter, WeightedScaledPinballLoss
 
@@ -274,3 +276,36 @@ def test_a_newsvendor_gives_its_demand_and_not_its_order():
     demand = base.clone().fit(y, fh=1).predict_demand()
     assert_allclose(CopulaTopDownReconciler(base, "item").fit(y, fh=1).predict(), demand, rtol=0.06)
     assert_allclose(CopulaTopDownReconciler(shares=base).fit(y, fh=1).predict(), demand, rtol=0.12)
+
+
+def test_keys_that_sktime_would_refuse():
+    y = panel(turning(4)[:, :-1]).rename({0: "first"}, level=0).rename_axis(["time", "date"])
+    own = make_reduction(Ridge(), window_length=3, pooling="global")
+    assert E2ETDForecaster(shares=own).fit(y, fh=1).predict().mean().item() == pytest.approx(50, 0.1)
+
+
+def test_chronos_forecasts_all_items_in_one_pass(monkeypatch):
+    pytest.importorskip("chronos")
+    from sktime.forecasting.chronos2 import Chronos2Forecaster
+
+    torch, calls = pytest.importorskip("torch"), []
+
+    def predict(tasks, prediction_length):
+        """The last value, give or take a tenth."""
+        calls.append(tasks)
+        factors = np.outer([0.9, 1, 1.1], np.ones(prediction_length))
+        return [torch.tensor(task["target"][:, -1, None, None] * factors) for task in tasks]
+
+    network = SimpleNamespace(predict=predict, quantiles=[0.1, 0.5, 0.9], model_context_length=99)
+    monkeypatch.setattr(chronos, "load_chronos", lambda *args: network)
+    values = turning(12)
+    model = E2ETDForecaster(shares=Chronos2Forecaster()).fit(panel(values), fh=FH)
+    assert_allclose(means(model), values[:, [-1] * 3], rtol=0.08)
+    assert len(calls) == 1
+
+
+def test_an_override_is_shared_as_the_item_model_says():
+    values = turning(4)
+    plan = panel(np.full((1, 1), 400), pd.DatetimeIndex(["2024-03-01"])).rename({0: "__total"}, level=0)
+    model = E2ETDForecaster(shares=Lognormal()).fit(panel(values), fh=1).with_forecasts(plan, exact=True)
+    assert_allclose(means(model), 2 * values[:, -1:], rtol=0.15)
