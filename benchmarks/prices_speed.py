@@ -3,7 +3,7 @@
     pip install . -r benchmarks/requirements.txt
     python benchmarks/prices_speed.py
 
-Compilation is not timed. The one-day figures are medians of 100 calls.
+All times are CPU time, without compilation. The one-day figures are medians of 100 calls.
 """
 
 import statistics
@@ -29,9 +29,9 @@ def milliseconds(call: Callable[[], object]) -> float:
     call()
     times = []
     for _ in range(100):
-        start = time.perf_counter()
+        start = time.process_time()
         call()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return 1000 * statistics.median(times)
 
 
@@ -75,18 +75,18 @@ def one_day() -> pd.DataFrame:
 
 
 def built_in(n_days: int, horizon: int = 1, n_samples: int = 1000, freq: str = "h") -> dict[str, float]:
-    """Fit, then take the mean over 32 days, in which every expert is refitted."""
+    """Fit, then take the mean over 32 days, in which the experts are refitted about once."""
     y, X = make_prices(n_days + 32, horizon, freq)
     period = len(y) // (n_days + 32)
     model, end = TemporalCoherentCombiner(n_samples=n_samples), n_days * period
-    fit = timed(lambda: model.fit(y[:end], X=X[:end], fh=range(1, horizon * period + 1))).wall
+    fit = timed(lambda: model.fit(y[:end], X=X[:end], fh=range(1, horizon * period + 1))).cpu
     predict = update = 0.0
     for day in range(end, len(y), period):
-        start = time.perf_counter()
+        start = time.process_time()
         model.predict_quantiles(X=X[day : day + horizon * period])
-        middle = time.perf_counter()
+        middle = time.process_time()
         model.update(y[day : day + period], X=X[day : day + period])
-        predict, update = predict + middle - start, update + time.perf_counter() - middle
+        predict, update = predict + middle - start, update + time.process_time() - middle
     return {"fit (s)": fit, "predict_quantiles (ms)": predict / 32 * 1000, "update (ms)": update / 32 * 1000}
 
 
@@ -97,9 +97,9 @@ def overhead() -> float:
     def counted(method: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
             nonlocal inside
-            start = time.perf_counter()
+            start = time.process_time()
             result = method(*args, **kwargs)
-            inside += time.perf_counter() - start
+            inside += time.process_time() - start
             return result
 
         return call
@@ -109,12 +109,12 @@ def overhead() -> float:
     with mock.patch.multiple(
         NaiveForecaster, fit=counted(NaiveForecaster.fit), predict=counted(NaiveForecaster.predict)
     ):
-        start = time.perf_counter()
+        start = time.process_time()
         model = TemporalCoherentCombiner(experts, backtest=30).fit(y[:-240], fh=DAY)
         for day in range(len(y) - 240, len(y), 24):
             model.predict_quantiles()
             model.update(y[day : day + 24])
-        return (time.perf_counter() - start - inside) / inside
+        return (time.process_time() - start - inside) / inside
 
 
 def main() -> None:
@@ -123,9 +123,7 @@ def main() -> None:
     cases = {
         "110 days of hours": (110,),
         "3 years of hours": (1095,),
-        "30 years of hours": (10950,),
         "110 days, 10 days ahead": (110, 10),
-        "110 days, 10,000 draws": (110, 1, 10_000),
         "110 days of quarter-hours": (110, 1, 1000, "15min"),
     }
     show("The built-in experts", pd.DataFrame({name: built_in(*case) for name, case in cases.items()}).T, 1)

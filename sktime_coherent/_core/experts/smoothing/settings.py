@@ -37,11 +37,11 @@ class SmoothingSettings(NamedTuple):
     """The share of the long-run slope that Theta always keeps. The classic method keeps a half."""
     clear_drift: float = 3
     """The slope's t-statistic at which Theta keeps half of the rest."""
-    sure_drift: float = 20
+    sure_drift: float = 30
     """The same for the share that ETS does not damp. Only a nearly straight line comes this high."""
     fewest_blocks: int = 6
     """A level with fewer blocks takes the forecast of the single periods."""
-    level_power: float = -1
+    level_power: float = -2
     """A block's weight is its length to this power. Long blocks give few values to learn from."""
 
     noise_half_life: float = 36
