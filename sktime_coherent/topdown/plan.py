@@ -243,7 +243,8 @@ class Plan:
             base.sd[np.ix_(is_new, steps - 1)] = np.sqrt(summing @ expected.variance)[is_new]
             draws = draw_branches(base, summing.toarray(), steps, n_samples, record.seed)
         if (driven := self.options.driven(record.items)) is not None:
-            draws = follow_items(draws, expected.mean, expected.variance, driven)
+            seen = len(record.sales.bottom.calendar) / len(self.series.history.calendar)
+            draws = follow_items(draws, expected.mean, expected.variance, driven, seen)
         if (new := is_new[-n_branches:]).any():
             draws[new] = follow_items(draws[new], expected.mean[new], expected.variance[new], 1.0)
         return round_at_random(draws, expected.unit[:, None, None], np.array(0.5))

@@ -296,7 +296,7 @@ def learn_effects(items: Items, scaled: Scaled, timeline: Timeline, further: boo
     ]
     start = effect.clip(-_LARGEST_STEP, _LARGEST_STEP) * (is_strong | (not further))
     if further:
-        together += [term for j in strong for term in further_terms(j, scales[j], items, timeline)]
+        together += [term for j in strong for term in further_terms(j, scales[j], strong, items, timeline)]
     yearly = yearly_terms(_tiers(items.groups), timeline, settings)
     recurring = [settings.year_priors[BANDS.index(term.kind)] for term in yearly]
     weak = [term.covariate for term in values if further and term.covariate not in strong]

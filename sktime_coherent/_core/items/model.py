@@ -95,6 +95,8 @@ class PooledItems:
         effects, origins = batch.effects.learnt, backtest_origins(len(sample), timeline.past, settings)
         exposure = batch.exposure(slice(timeline.past))
         exposure = exposure._replace(factor=exposure.factor * batch.scaled.known)
+        firmer = 1 + settings.firmer_if_driven * effects.driven**2
+        settings = settings._replace(strengths=(firmer * settings.strengths[0], settings.strengths[1]))
         blend = learn_blend(
             batch.rates(origins), origins, batch.scaled.sales, exposure, items.groups, settings
         )

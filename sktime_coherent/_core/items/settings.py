@@ -84,6 +84,9 @@ class ItemSettings(NamedTuple):
     """The same for the terms of the variance."""
     strengths: tuple[float, float] = (200.0, 10.0)
     """Of those two priors."""
+    firmer_if_driven: float = 50.0
+    """The first is times 1 + this times the square of the share that covariates explain. Where they drive
+    sales, what they leave comes in runs that a backtest takes for changes of level."""
     whole_weight: float = 3000.0
     """Of the prior that the rates' weights add up to 1, so that a backtest's chance trend is not carried
     on."""

@@ -19,7 +19,7 @@ _DENSE_SEASON = 7
 _RARE = 0.02
 _REACH = 4.0
 """Standardised covariates are clipped to this."""
-_ALIKE = 0.7
+_ALIKE, _MOST_PAIRS = 0.7, 4
 _CLOSURE_WINDOWS = (-LOOK_AHEAD, -3), (-2, -2), (-1, -1), (1, 1), (2, 3)
 """First and last period, relative to a closure, of each stretch with an effect of its own."""
 
@@ -29,10 +29,10 @@ class Term(NamedTuple):
 
     kind: str
     """"season", "week", "month" or "closure"; or for a covariate its "value", its value "by day", the period
-    "after" it, its "usual" value of late, or its mean over the "neighbours"."""
+    "after" it, its "usual" value of late, its product "with" another, or its mean over the "neighbours"."""
     covariate: int = -1
     detail: int = 0
-    """The phase, the harmonic, the lag, or the position in `Groups`."""
+    """The phase, the harmonic, the lag, the other covariate, or the position in `Groups`."""
 
 
 class Scale(NamedTuple):
@@ -88,14 +88,18 @@ def calendar_terms(items: Items, timeline: Timeline, settings: ItemSettings) -> 
     return together, apart
 
 
-def further_terms(covariate: int, scale: Scale, items: Items, timeline: Timeline) -> list[Term]:
-    """What a strong covariate may do besides."""
+def further_terms(
+    covariate: int, scale: Scale, strong: Sequence[int], items: Items, timeline: Timeline
+) -> list[Term]:
+    """What a strong covariate may do besides, alone and with the other `strong` ones."""
     terms, values = [Term("after", covariate, 1)], items.covariates[covariate]
     if scale.logged or scale.size != 1:
         terms.append(Term("usual", covariate))
     elif 1 < timeline.period <= _DENSE_SEASON and not timeline.season_is_year:
         terms += [Term("after", covariate, timeline.period)]
         terms += [Term("by day", covariate, phase) for phase in range(timeline.period)]
+    if scale.logged:  # a price cut sells more where it is advertised
+        terms += [Term("with", covariate, other) for other in strong[:_MOST_PAIRS] if other != covariate]
     if len(values) > 1:
         own = _centred(scale.standardise(values, timeline.past)[:, : timeline.past], timeline.past)
         for position in (1, 2):
@@ -157,6 +161,8 @@ def _values(
         return np.asarray(recent * (1 - values), np.float32)
     if term.kind == "after":
         return shifted(values, 1)
+    if term.kind == "with":
+        return values * standard[term.detail] / 2
     if term.kind == "usual":
         half_life = scaled.settings.usual_half_life * max(7 / timeline.step_days, 1)
         keep = np.float32(0.5 ** (1 / half_life))

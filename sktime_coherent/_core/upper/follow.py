@@ -15,17 +15,18 @@ off."""
 _MOST_SKEWED = 1.5
 
 
-def follow_items(draws: Array, mean: Array, variance: Array, driven: float) -> Array:
+def follow_items(draws: Array, mean: Array, variance: Array, driven: float, seen: float = 1.0) -> Array:
     """(branches, steps, samples) `draws`, moved towards the (branches, steps) moments of the items' sums.
 
-    `driven` is the share of the items' variance that covariates explain. As far as the items lead, the result
-    is skewed as their sums are, by Wilson and Hilferty's cube.
+    `driven` is the share of the items' variance that covariates explain. `seen` is the share of the upper
+    series' history that the items have too. As far as the items lead, the result is skewed as their sums are,
+    by Wilson and Hilferty's cube.
     """
     centre, sd = draws.mean(axis=2), draws.std(axis=2)
     scores = (draws - centre[..., None]) / (sd[..., None] + 1e-300)
     lead = min(driven / (2 * DRIVEN), 1) ** 2
     agreement = sd**2 / (sd**2 + ((mean - centre) / _DISAGREEMENT) ** 2 + 1e-300)
-    centre = np.maximum(centre + (lead + (1 - lead) * _WEIGHT * agreement) * (mean - centre), 0)
+    centre = np.maximum(centre + (lead + (1 - lead) * _WEIGHT * seen * agreement) * (mean - centre), 0)
     sd += lead * (np.sqrt(variance) - sd)
     spread = np.minimum(sd / (centre + 1e-300), _MOST_SKEWED)[..., None]
     power = 1 + 2 * lead
