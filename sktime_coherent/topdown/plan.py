@@ -244,7 +244,7 @@ class Plan:
             draws = draw_branches(base, summing.toarray(), steps, n_samples, record.seed)
         if (driven := self.options.driven(record.items)) is not None:
             seen = len(record.sales.bottom.calendar) / len(self.series.history.calendar)
-            draws = follow_items(draws, expected.mean, expected.variance, driven, seen)
+            draws = follow_items(draws, expected.mean, expected.variance, driven, seen * items.trust)
         if (new := is_new[-n_branches:]).any():
             draws[new] = follow_items(draws[new], expected.mean[new], expected.variance[new], 1.0)
         return round_at_random(draws, expected.unit[:, None, None], np.array(0.5))

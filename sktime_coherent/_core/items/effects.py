@@ -171,10 +171,9 @@ class Effects:
             timeline,
             scaled.settings,
         )
-        blocks, slopes = (
-            scaled.blocks.merged(scaled.settings.year_blocks),
-            np.tile(prior.start, (len(error), 1)),
-        )
+        days, fewest = scaled.settings.year_blocks
+        blocks = scaled.blocks.merged(max(round(days / timeline.step_days / scaled.blocks.length), fewest))
+        slopes = np.tile(prior.start, (len(error), 1))
         if self._learn:
             precision = scaled.precision(error, weight, robust=False)
             past = design.during(slice(timeline.past))

@@ -43,6 +43,8 @@ class ItemState(NamedTuple):
     offsets: str | None
     """As `ItemModel.offsets`."""
     blend: Blend
+    trust: float
+    """As in `ItemForecast`."""
 
 
 class Labels(NamedTuple):
@@ -127,9 +129,10 @@ class PooledItems:
             or (effects.yearly.terms and np.ptp(own_years) > _MOVES_THE_TOTAL)
         )
         matter = matter or (offset_terms and effects.driven > _MOVES_THE_TOTAL)
+        trust = float(np.average(1 / (1 + batch.scaled.shift), weights=batch.scaled.mean + 1e-300))
         offsets = "large" if matter else "small" if offset_terms else None
         return ItemState(
-            settings, switches, effects, own, offset_terms, timeline.goes_by_clock, offsets, blend
+            settings, switches, effects, own, offset_terms, timeline.goes_by_clock, offsets, blend, trust
         )
 
     def update(self, state: ItemState, data: ItemData) -> ItemState:
@@ -184,7 +187,7 @@ class PooledItems:
         )
         for series, (volumes[series], sums) in zip(parts, workers.fetch(kept[1::2]), strict=True):
             offsets[:, np.unique(branch_of[series])] += sums
-        return ItemForecast(parts, kept[::2], volumes, offsets if self.offsets(state) else None)
+        return ItemForecast(parts, kept[::2], volumes, offsets if self.offsets(state) else None, state.trust)
 
     def batches(self, state: ItemState, items: Items, timeline: Timeline) -> Iterator[tuple[slice, Batch]]:
         """The rows of each batch of a part, with its fit."""

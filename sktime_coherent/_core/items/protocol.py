@@ -38,6 +38,8 @@ class ItemForecast(NamedTuple):
     """Each series' usual sales."""
     offsets: Array | None = None
     """(2, branches, periods) expected sales, with and without what the upper model is not to see."""
+    trust: float = 1.0
+    """How well its sums follow a moving level, from 0 to 1. Slow movers' rates are too slow for that."""
 
 
 @runtime_checkable

@@ -46,17 +46,17 @@ class ItemSettings(NamedTuple):
     uses_year: bool = True
     year_discount: float = 0.8
     """What a year counts, relative to the next."""
-    year_width_days: float = 14.0
+    year_width_days: float = 10.0
     """Half the width of the yearly pattern's smooth part."""
     year_priors: tuple[float, float, float] = (0.8, 0.3, 0.9)
     """How much of other years' smooth pattern, detail and peaks recurs, where the history cannot tell."""
-    year_doubt: float = 0.2
+    year_doubt: float = 0.45
     """The standard deviation of those shares."""
-    year_shrinkage: float = 0.3
+    year_shrinkage: float = 0.2
     """The weight of no pattern, in years."""
-    year_blocks: int = 4
-    """Blocks with a common level, in measuring what recurs. In fewer, a slow season would pass for the
-    level."""
+    year_blocks: tuple[float, int] = (112, 2)
+    """Days, and the fewest blocks, with a common level in measuring what recurs. In fewer, a slow season
+    would pass for the level."""
     own_year: tuple[float, float] = (0.03, 0.1)
     """A series has more of a yearly pattern than its peers if that explains the first share of its variance,
     and has it in full from the second."""

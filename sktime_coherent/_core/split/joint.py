@@ -15,6 +15,8 @@ from sktime_coherent._core.typing import Array
 PIECE_VALUES = 1 << 20
 """Draws that are made at a time, so that they are still in the cache when they are summed and summarised."""
 _PEERS = 2
+_MADE_UP, _MOST_MADE_UP = 0.6, 0.25
+"""Of the first-order loss of a mean, which overstates it where it is large; and the most, as a share."""
 _SHARED = "shapes", "counted", "common"
 
 
@@ -153,6 +155,13 @@ class _Cells:
         covariance = np.maximum(shared * (self.summing @ shared)[law.branch] + variance - shared**2, 0)
         usual = (self.summing @ covariance / (self.summing @ self.mean + 1e-300))[law.branch]
         self.weight = np.maximum(covariance / np.maximum(usual * self.mean + 1e-300, covariance), 1e-3)
+        # A series' own luck makes its group's sum too high just when it has much to give up. Make up for
+        # that.
+        own = (variance - (shared * totals.pull[law.branch]) ** 2) * self.weight
+        movable = (self.summing @ (self.weight * self.mean))[law.branch] + 1e-300
+        loss = (own - self.weight * self.mean * (self.summing @ own)[law.branch] / movable) / movable
+        factor = 1 + np.clip(_MADE_UP * loss / (self.mean + 1e-300), -_MOST_MADE_UP, _MOST_MADE_UP)
+        self.mean, self.sd = self.mean * factor, self.sd * factor
         # A seed would put crumbs in the place of zeros where there is no unit to round them to.
         self.seed = (
             (1 - GROWN) * self.weight * self.mean * np.where((unit > 0) | (2 * self.sd < self.mean), 1, 1e-3)

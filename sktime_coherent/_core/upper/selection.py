@@ -20,8 +20,8 @@ MAX_UPPER = 5000
 _MAX_NOISE = 0.5
 """Beyond this, zero lies within two deviations of the forecast, and a Gaussian no longer fits."""
 _VOLUME_NEEDED, _SERIES_NEEDED = 0.9, 0.5
-_RECENT = 364
-"""So many periods that a holiday season does not change the choice."""
+_RECENT, _WEEKS = 112, 52
+"""Periods that are looked at. Days get a whole year, so that a holiday season does not change the choice."""
 
 
 class Candidate(NamedTuple):
@@ -85,7 +85,7 @@ def relative_noise(history: Array, period: int) -> tuple[Array, Array]:
     The error is the smallest of three simple forecasts': the last value, the value a season ago, and a
     smoothed level. It is a mean absolute error, scaled to a Gaussian's standard deviation.
     """
-    recent = since_first_sale(history)[:, -max(_RECENT, 2 * period) :]
+    recent = since_first_sale(history)[:, -max(_RECENT, 2 * period, _WEEKS * 7 * (period == 7)) :]
     known = ~np.isnan(recent)
     values = np.where(known, recent, 0.0)
     level, weight = lfilter([0, 1], [1, -0.9], [values, known])
