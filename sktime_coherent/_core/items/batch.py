@@ -74,6 +74,9 @@ class Batch:
             slice(self.timeline.past, -LOOK_AHEAD),
         )
         rates, exposure = self.rates(np.array([self.timeline.past])).at(slice(None), 0), self.exposure(future)
+        exposure = exposure._replace(
+            doubts=(exposure.doubts[0], settings.new_year_doubt * exposure.doubts[1])
+        )
         mean, variance, lasting = blend.moments(rates, exposure, settings)
         mean, sd = mean * scaled.mean, np.sqrt(variance) * scaled.mean
         factor = uplift(mean, sd, self.unit[:, None], in_outage(rates, settings), blend.shapes, settings)

@@ -60,6 +60,9 @@ class ItemSettings(NamedTuple):
     own_year: tuple[float, float] = (0.03, 0.1)
     """A series has more of a yearly pattern than its peers if that explains the first share of its variance,
     and has it in full from the second."""
+    new_year_doubt: float = 1.75
+    """The variance that comes with a yearly effect, over that in the backtest, whose years chose the
+    slopes."""
     peak: float = 6.0
     """Detail counts half as a peak where its square is so many times the typical one."""
 
