@@ -28,6 +28,7 @@ from sktime_coherent._sktime import storage
 from sktime_coherent.temporal import stored
 
 _MOST_BYTES = 4e9
+_ONE_SERIES = pd.DataFrame(index=[0])
 
 
 class _Days(NamedTuple):
@@ -137,7 +138,7 @@ class CoherentCombinationRegressor(MultiOutputMixin, RegressorMixin, BaseEstimat
             What happened. Labelled rows and columns are matched by label. With a long table it may be a
             Series by time.
         """
-        method, limits = tables.read_method(self), tables.read_limits(self, pd.DataFrame(index=[0]))
+        method, limits = tables.read_method(self), tables.read_limits(self, _ONE_SERIES)
         check_count("n_samples", self.n_samples)
         if y is None:
             raise ValueError(

@@ -1,6 +1,6 @@
 """A small neural network for all blocks.
 
-scikit-learn's has neither Huber's loss nor noise on its inputs, and without them it fits the spikes.
+scikit-learn's has neither Huber's loss nor noise on its inputs, and is slower and less accurate here.
 """
 
 import numpy as np
