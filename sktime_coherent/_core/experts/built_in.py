@@ -29,8 +29,9 @@ class BuiltIn(NamedTuple):
     keeps_up: bool = True
 
     def fitted_at(self, origin: int) -> int:
-        """See `Expert`. A short history is refitted whenever it has grown by about a quarter."""
-        interval = min(self.settings.refit_every, 2 ** max(origin.bit_length() - 3, 0))
+        """See `Expert`. A short history is refitted more often."""
+        doubled = 2 ** max(origin.bit_length() - 1, 0)
+        interval = min(self.settings.refit_every, max(doubled // self.settings.refits_per_doubling, 1))
         return origin - origin % interval
 
     def fit(self, history: CycleHistory, blocks: Layout, origin: int, leads: int) -> dict[str, Array]:
@@ -41,6 +42,7 @@ class BuiltIn(NamedTuple):
         X = history.X[:, cycles]
         low, high = X.min(axis=(1, 2)), X.max(axis=(1, 2))
         model = {"centre": X.mean(axis=(1, 2)), "spread": np.where(high > low, X.std(axis=(1, 2)), np.inf)}
+        model["year"] = np.array(len(cycles) >= self.settings.features.shortest_year)
         features = self._features(model, history, blocks, cycles, self._recent(history, cycles))
         target = features.scale.forward(history.values[cycles] @ blocks.summing().T)
         weights = recency(len(cycles), self.settings.half_life) * (features.scale.spread[:, 0] > 0)
@@ -77,11 +79,13 @@ class BuiltIn(NamedTuple):
         needed, window = np.unique(cycles[:, None] + np.arange(-settings.lookback, 1), return_inverse=True)
         X = (history.regressors(needed) - model["centre"][:, None, None]) / model["spread"][:, None, None]
         X = np.clip(X, -settings.largest_regressor, settings.largest_regressor)[:, window].swapaxes(0, 1)
-        past = Lookback(recent, X, *_calendar(history, needed[window], settings))
+        past = Lookback(recent, X, *_calendar(history, needed[window], bool(model.get("year")), settings))
         return build_features(past, blocks, self.settings.bend, settings)
 
 
-def _calendar(history: CycleHistory, window: Array, settings: FeatureSettings) -> tuple[Array, Array]:
+def _calendar(
+    history: CycleHistory, window: Array, with_year: bool, settings: FeatureSettings
+) -> tuple[Array, Array]:
     """`Lookback.calendar` and `Lookback.off`, for the (origins, lookback + 1) cycles of a `window`."""
     if history.holidays is None:
         return np.zeros((len(window), 0)), np.zeros(window.shape)
@@ -94,7 +98,7 @@ def _calendar(history: CycleHistory, window: Array, settings: FeatureSettings) -
     # A holiday is a Sunday, and the working day after it is a Monday.
     weekday = weekday + holiday[:, -2:-1] * (days[:, -1:] % 7 < 5) * (basis[0] - weekday)
     weekday += holiday[:, -1:] * (basis[6] - weekday)
-    year = harmonics(days[:, -1] / 365.2425, 1)
+    year = harmonics(days[:, -1] / 365.2425, 1) * with_year
     return np.hstack([weekday, holiday[:, [-1, -2, -1 - settings.week]], year]), off
 
 

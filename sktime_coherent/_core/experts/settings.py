@@ -63,6 +63,8 @@ class FeatureSettings(NamedTuple):
     """The first follows the weather from day to day, and the second is the merit order."""
     calendar: bool = True
     """Whether days show their time of year and their holidays."""
+    shortest_year: int = 330
+    """Days that it takes to learn from the time of year. With fewer it would act as a trend."""
     saturday: float = 0.6
     """How much of a Sunday a Saturday is."""
     spike: float = 8
@@ -140,14 +142,16 @@ class ExpertSettings(NamedTuple):
     learner: Any
     """The settings of its own kind of regression."""
     features: FeatureSettings = FeatureSettings()
+    refits_per_doubling: int = 4
+    """Of a short history, to which each cycle adds much. The quick experts can afford more."""
 
 
 _MONTH = FeatureSettings(lookback=28, scale_half_life=10)
 _TWO_MONTHS = FeatureSettings(lookback=56, scale_half_life=25)
 SETTINGS = {
-    "arx": ExpertSettings(3, 365, 1000, 32, ArxSettings()),
+    "arx": ExpertSettings(3, 365, 1000, 32, ArxSettings(), refits_per_doubling=8),
     "boosting": ExpertSettings(2, 730, 1460, 64, BoostingSettings()),
-    "kernel": ExpertSettings(2, 1000, 1460, 32, KernelSettings(), _MONTH),
+    "kernel": ExpertSettings(2, 1000, 1460, 32, KernelSettings(), _MONTH, refits_per_doubling=8),
     "network": ExpertSettings(2, 1000, 1460, 64, NetworkSettings(), _TWO_MONTHS),
 }
 """The curves follow the last weeks, so the regressions on top of them can learn from years. No lookback is
