@@ -107,7 +107,8 @@ def test_missing_last_days_widen_the_band_of_a_random_walk():
     y = pd.Series(np.repeat(rng.normal(size=200).cumsum(), 6) + rng.normal(0, 0.3, len(time)), time)
     model = Combiner(["arx"], floor=None)
     fresh, stale = (width(model.fit(y[:-18].reindex(index), fh=range(1, 7))) for index in (time[:-18], time))
-    assert 1.4 < stale / fresh < 2.6  # four days ahead in place of one
+    four_days_ahead = 2 * stats.norm.ppf(0.95) * np.hypot(2, 0.3)
+    assert fresh < 0.85 * four_days_ahead < stale < 1.15 * four_days_ahead
 
 
 def test_a_prediction_changes_no_later_result():
