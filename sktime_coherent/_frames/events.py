@@ -9,7 +9,7 @@ import pandas as pd
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import locate, span
 from sktime_coherent._frames.feed import Feed
-from sktime_coherent._frames.keys import group_keys, match_keys, unite_keys
+from sktime_coherent._frames.keys import bottom_mask, group_keys, match_keys, unite_keys
 from sktime_coherent._frames.panel import Panel, Rows
 
 EVENTFUL = 0.95
@@ -42,7 +42,9 @@ def event_columns(
     past = span(cutoff, rows.calendar[0], cutoff[0])
     wanted = group_keys(series[list(rows.keys)])[0]
     is_past = rows.period < len(past)
-    if np.count_nonzero(is_past) >= _SPARSE * len(wanted) * len(past):
+    is_bottom = bottom_mask(rows.keys)  # totals may reach further back
+    first = 0 if is_bottom.all() or not is_bottom.any() else rows.period[is_bottom[rows.series]].min()
+    if np.count_nonzero(is_past) >= _SPARSE * len(wanted) * (len(past) - first):
         return []
     found = {name: is_eventful(values, name in categories) for name, values in columns.items()}
     events = {name: mask for name, mask in found.items() if mask is not None}

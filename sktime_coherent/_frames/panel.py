@@ -1,6 +1,7 @@
 """Long frames to checked series-by-time arrays."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -34,6 +35,12 @@ class Panel:
     """(series, periods) floats; NaN is unknown."""
     elsewhere: float | None = None
     """The value at all other times, if that is known: for events, none."""
+
+    @cached_property
+    def extremes(self) -> Self:
+        """Two series: the lowest and the highest known value at each time."""
+        values = np.array([side.reduce(self.values, axis=0) for side in (np.fmin, np.fmax)])
+        return replace(self, keys=pd.DataFrame(index=range(2)), values=values)
 
     def on(self, calendar: pd.Index, fill: float) -> Self:
         """The same series at other times of the calendar, with `fill` where there is no data."""

@@ -149,10 +149,9 @@ class Regressors:
 
     def by_series(self, name: Hashable, calendar: pd.Index) -> Array:
         """(series of X, periods) values of a column, or (1, periods) if all series agree."""
-        values = self.columns[name].on(calendar, np.nan).values
-        shared = _agreed(values)
+        shared = _agreed(self.columns[name].extremes.on(calendar, np.nan).values)
         if shared is None:
-            return values
+            return self.columns[name].on(calendar, np.nan).values
         # Totals that reach further back than their children bring the calendar of that time.
         if name in self.totals:
             with_totals = _agreed(np.concatenate([shared, self.totals[name].on(calendar, np.nan).values]))

@@ -30,7 +30,7 @@ _AUTO_SETTINGS_1 = {
     "season_rates": (0.3, 0.08), "season_base_rate": 0.7, "shift": 6.0, "gap_rate": 0.01,
     "prior": (0.05, 0.2, 0.2, 0.05, 0.0, 0.1, 0.4), "common_scale": 0.5, "penalties": (2.0, 100.0),
     "level_power": 0.65, "volatility_power": 0.3, "peak_doubt": 0.3, "growth_power": 0.35, "widening": 1.16,
-    "extra_tail": 0.08,
+    "extra_tail": 0.08, "lasting": 0.0,
 }  # fmt: skip
 """The constants that format 1 did not store."""
 

@@ -209,8 +209,9 @@ def forecast_auto(parameters: AutoParameters, y: Array, X: Array, dates: Array |
     spread *= np.maximum(ahead / max(parameters.steps[-1], 4), 1) ** settings.growth_power
     mean[~series.varies], spread[~series.varies & (series.count != 1)] = 1, 0
     unit = series.unit[:, None]
+    between_steps = settings.lasting + (1 - settings.lasting) * step_correlation(spread)
     return BaseForecast(
-        unit * mean, unit * spread * size, parameters.residuals, step_correlation(spread), parameters.tail
+        unit * mean, unit * spread * size, parameters.residuals, between_steps, parameters.tail
     )
 
 

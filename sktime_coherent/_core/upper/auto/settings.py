@@ -52,6 +52,8 @@ class AutoSettings(NamedTuple):
     """A brief peak or dip, which never repeats exactly, adds this share of its height to the error."""
     growth_power: float = 0.35
     """Beyond the last step of the backtest, the spread grows with this power of the step."""
+    lasting: float = 0.1
+    """The share of an error's variance that is the same at every step, beyond what its growth shows."""
     widening: float = 1.16
     """The backtest flatters, since the penalties and weights have seen its outcomes."""
     extra_tail: float = 0.08
