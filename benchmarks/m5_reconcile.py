@@ -4,6 +4,7 @@
 
 The base forecasts are statsforecast's ETS(A,N,A) with 80% intervals, and are not timed. Each method is timed
 from that table to M5's nine quantiles. Ours is timed with its fit to the history, and without.
+hierarchicalforecast's other intervals, by normality, are slower still.
 """
 
 import argparse
@@ -38,7 +39,6 @@ def rows(y: pd.DataFrame, base: BaseForecasts) -> dict[str, tuple[pd.DataFrame, 
         "`fit` and `with_forecasts`, means": lambda: ours(fit(y), means),
         "hierarchicalforecast: MinT(shrink), bootstrap": partial(peer, "mint_shrink", "bootstrap"),
         "hierarchicalforecast: MinT(variances), bootstrap": partial(peer, "wls_var", "bootstrap"),
-        "hierarchicalforecast: MinT(variances), normality": partial(peer, "wls_var", "normality"),
     }
     return {label: timed(run) for label, run in runs.items()}
 

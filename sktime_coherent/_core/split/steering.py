@@ -24,6 +24,7 @@ from sktime_coherent._core.typing import Array
 
 _MOST_VALUES = 1 << 24
 """Draws of groups that are worth holding to give sums their own spreads. Finer sums only weight the means."""
+_LARGE_SHARE = 0.05
 
 
 class Exact(NamedTuple):
@@ -127,10 +128,13 @@ def _refined(group: Array, summing: sparse.csr_array) -> Array:
 def _groups_with_spreads(evidence: Evidence, own: JointLaw, values_each: int) -> tuple[Array, list[Evidence]]:
     """Groups for as many levels with spreads as are affordable, and those levels from the finest."""
     summing, branch, group, shaped = evidence.summing, own.branch, own.branch, []
-    # A small count among others of its branch has its spread from its law, which suits it better.
+    # A series has its spread from its law, unless it is so large that its branch's total would change that.
     first = summing.indices[summing.indptr[:-1]]
     wanted = (np.diff(summing.indptr) > 1) | (np.bincount(branch)[branch[first]] == 1)
-    wanted |= np.fmax.reduce(evidence.marginals.mean, axis=1) >= own.counted * own.unit[first]
+    large = np.maximum(
+        own.counted * own.unit, _LARGE_SHARE * np.bincount(branch, own.mean.mean(axis=1))[branch]
+    )
+    wanted |= np.fmax.reduce(evidence.marginals.mean, axis=1) >= large[first]
     wanted &= ~np.isnan(evidence.marginals.sd).all(axis=1)
     levels = [
         np.flatnonzero(wanted & (evidence.level == level)) for level in np.unique(evidence.level[wanted])
