@@ -1,6 +1,7 @@
 """Time every call that users make, for each estimator, on simulated data.
 
     python benchmarks/speed.py calls    a tiny and a large input, with datetime and period indexes
+    python benchmarks/speed.py others   the calls that only one kind of estimator has
     python benchmarks/speed.py growth   history, horizon, draws and counts, each grown tenfold
     python benchmarks/speed.py start    the import, and a first forecast in a new process
 
@@ -20,10 +21,13 @@ import pandas as pd
 from sktime.forecasting.model_evaluation import evaluate
 
 from sktime_coherent import (
+    CensoredDemandImputer,
     CopulaTopDownReconciler,
     E2ETDForecaster,
     ICGPSNewsvendor,
+    OrderPlanner,
     TemporalCoherentCombiner,
+    from_table,
 )
 from sktime_coherent.datasets import make_prices, make_retail, make_stockouts
 from sktime_coherent.evaluation import CalendarSplitter, WeightedScaledPinballLoss
@@ -96,6 +100,7 @@ def time_calls(job: Job) -> dict[str, float]:
             for name in ("quantiles", "interval", "var", "proba", "samples")
         },
         "predict": model.predict,
+        "totals": lambda: model.predict_totals({"all": fh}, alpha=0.9),
         "save": model.save,
         "evaluate": lambda: evaluate(
             model, cv, y, X, scoring=WeightedScaledPinballLoss(), error_score="raise", **split_X
@@ -119,6 +124,35 @@ def calls() -> None:
             for index, variant in (("datetime", job), ("period", periods)):
                 figures = " | ".join(f"{1000 * value:,.0f}" for value in time_calls(variant).values())
                 print(f"| {name} | {size:,} {unit} | {index} | {figures} |", flush=True)
+
+
+def others() -> None:
+    """Print the milliseconds of the calls that only one kind of estimator has."""
+    rows: dict[str, list[float]] = {}
+    for size in (18, 18, 3000):  # the first compiles
+        model, y, X, horizon, _ = retail(E2ETDForecaster, size)
+        mean = model.fit(y, X=X, fh=range(1, horizon + 1)).predict()
+        total = mean.groupby("date").sum().round()
+        table, stock = y.reset_index(), stockouts(size)
+        planner = OrderPlanner(lead_time=7, holding_cost=0.05, shortage_cost=1)
+        timed = {
+            "`from_table`": partial(from_table, table, time="date", keys=y.index.names[:-1]),
+            "`with_forecasts`": partial(model.with_forecasts, mean),
+            "Its `predict_quantiles`": model.with_forecasts(mean).predict_quantiles,
+            "The same with overrides": model.with_forecasts(total, exact=True).predict_quantiles,
+            "`learned_effects`": model.learned_effects,
+            "`predict_components`": model.predict_components,
+            "`OrderPlanner.fit`": partial(planner.fit, stock.y, X=stock.X),
+            "`OrderPlanner.order`": partial(planner.order, on_hand=50),
+            "`CensoredDemandImputer.fit_transform`": partial(
+                CensoredDemandImputer().fit_transform, stock.y, stock.X
+            ),
+        }
+        for name, call in timed.items():
+            rows.setdefault(name, []).append(1000 * seconds(call))
+    print("| Call | 18 series | 3,000 series |\n|---|---:|---:|")
+    for name, (_, tiny, large) in rows.items():
+        print(f"| {name} | {tiny:,.0f} | {large:,.0f} |")
 
 
 def cost(job: Job) -> tuple[float, float]:
@@ -181,6 +215,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    tables = {"calls": calls, "growth": growth, "start": start}
+    tables = {"calls": calls, "others": others, "growth": growth, "start": start}
     parser.add_argument("table", choices=tables)
     tables[parser.parse_args().table]()
