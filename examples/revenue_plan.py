@@ -1,5 +1,4 @@
-"""A gradient-boosting model's item forecasts and a manager's target go in, and a monthly revenue plan comes
-out."""
+"""From a boosting model's item forecasts and a manager's target to a monthly revenue plan."""
 
 import numpy as np
 import pandas as pd

@@ -60,8 +60,7 @@ def indexed(table: Any, names: Sequence[Hashable], nodes: Nodes, what: str) -> p
 
 
 def _keys_of_ids(ids: pd.Index, nodes: Nodes, what: str) -> pd.DataFrame:
-    """An id is a series' keys joined by "/", after any name for the total; or its last key, if no other has
-    that."""
+    """An id is a series' keys joined by "/", after any name for the total; or a unique last key."""
     keys = nodes.keys()
     if keys.shape[1] == 0 and len(ids) == 1:
         return keys
@@ -120,8 +119,7 @@ def _probability(name: Any) -> float | None:
 
 
 def sums_of(keys: pd.DataFrame, bottom: pd.DataFrame, what: str) -> tuple[sparse.csr_array, Array]:
-    """The 0/1 matrix that sums the `bottom` series to those with these `keys`, and a number for each one's
-    level.
+    """The 0/1 matrix that sums the `bottom` series to these `keys`, and a number for each one's level.
 
     Any keys may be totals, whether or not the hierarchy has that level. Keys are compared as text, since a
     column that holds ``"__total"`` comes back from a file so.

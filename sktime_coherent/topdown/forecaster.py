@@ -43,7 +43,8 @@ class E2ETDForecaster(TopDownForecaster):
         quantiles if it has any, and the pooled model the rest. A global one is fitted once, to all series.
     available : str or list of str, optional
         Columns of `X` that are 1 where a series can sell and 0 where it is closed or not listed. By default,
-        any 0/1 column under one of whose values nothing ever sold, beyond chance. ``[]`` is none.
+        any 0/1 column under one of whose values nothing ever sold, beyond chance, and any amount at whose 0
+        nothing did. ``[]`` is none.
     like : dict, optional
         From series that have never sold to the like-items whose level they start from: two values of one
         key, such as ``{"new item": "old item"}``, or two whole keys. Others start from their peers.

@@ -42,8 +42,7 @@ def item_data(options: Options, record: RetailRecord, store: Store, horizon: int
 def upper_data(
     options: Options, record: RetailRecord, series: Series, horizon: int, items: ItemForecast | None
 ) -> tuple[UpperData, Array]:
-    """The upper series over their offsets, with regressors up to `horizon` steps ahead; and the future
-    offsets."""
+    """The upper series over their offsets, with regressors; and the offsets of the `horizon`."""
     nodes, store, history = series
     calendar, past = extend(history.calendar, horizon), len(history.calendar)
     levels, values = nodes.forecast_levels(record.levels), history.values

@@ -103,14 +103,15 @@ class Plan:
         return cls(options, record, Series.of(record.sales, record.levels, nodes, store))
 
     def with_items_refitted(self, horizon: int) -> Self:
-        """With a new fit of the item model, and of the upper model if that changes what it is given."""
+        """With a new fit of the item model, and of the upper one if it is the default or its data changes."""
         record = replace(self.record, terms=tuple(all_terms(self.record.regressors)))
         plan, items = (
             replace(self, record=_with_items(self.options, record, self.series.store, horizon)),
             self.options.items,
         )
         changed = items.explained(plan.record.items) or items.offsets(plan.record.items)
-        return plan.with_upper_refitted(horizon) if changed else plan
+        is_ours = self.options.driven(plan.record.items) is not None
+        return plan.with_upper_refitted(horizon) if changed or is_ours else plan
 
     def with_upper_refitted(self, horizon: int) -> Self:
         """With a new fit of the upper model."""
@@ -219,12 +220,8 @@ class Plan:
 
     def _draw_branches(self, steps: Array, items: ItemForecast, expected: Expected) -> Array:
         """(branches, steps, samples) reconciled draws of the lowest upper level."""
-        record, nodes, n_samples, horizon = (
-            self.record,
-            self.series.nodes,
-            self.options.n_samples,
-            int(steps[-1]),
-        )
+        record, nodes = self.record, self.series.nodes
+        n_samples, horizon = self.options.n_samples, int(steps[-1])
         n_branches = len(nodes.structure.nodes[record.levels[-1]])
         require_memory(
             8 * horizon * (n_branches * (3 * n_samples + n_branches) + 3 * horizon),

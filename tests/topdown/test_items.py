@@ -172,3 +172,12 @@ def test_a_single_campaign_is_learnt(lift):
     campaign[:, 100:106] = campaign[:, 120] = 1
     found = mean(fitted(20 * (1 + lift * campaign), 120, columns={"campaign": campaign}))
     assert found.mean() == pytest.approx(20 * (1 + lift), rel=0.15)
+
+
+def test_days_open_in_a_week_scale_its_sales_and_close_it_at_zero():
+    days = np.random.default_rng(0).choice([6, 6, 6, 5, 4, 0], (20, 103))
+    days[:, 100:] = [6, 3, 0]
+    found = mean(
+        fitted(200.0 * days, 100, pd.date_range("2021-01-04", periods=103, freq="W-MON"), {"days": days})
+    )
+    assert_allclose(found.mean(axis=0), [1200, 600, 0], rtol=0.05)

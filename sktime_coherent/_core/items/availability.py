@@ -16,8 +16,10 @@ Switch = tuple[int, int]
 
 
 def evidence(sales: Array, covariates: Sequence[Array], terms: Sequence[int]) -> Array:
-    """(terms, 2, 3): for the values 0 and 1, the periods with a sale, those that were due, and values that
-    are neither. These add up over series.
+    """(terms, 2, 3): for the values 0 and 1, the periods with a sale, those that were due, and odd values.
+
+    These add up over series. An amount, such as the hours open, can close a series at 0, unless it can be
+    negative.
     """
     sold, known, found = (
         (sales > 0).astype(np.float32),
@@ -26,9 +28,12 @@ def evidence(sales: Array, covariates: Sequence[Array], terms: Sequence[int]) ->
     )
     for row, term in zip(found, terms, strict=True):
         values = covariates[term][:, : sales.shape[1]]
-        row[:, 2] = np.count_nonzero(values * (1 - values) != 0) - np.count_nonzero(np.isnan(values))
-        if row[0, 2] == 0:
-            at = np.stack([values == 0, values == 1], axis=-1).astype(np.float32)
+        row[:, 2] = (
+            np.count_nonzero(values < 0),
+            np.count_nonzero((values != 0) & (values != 1) & ~np.isnan(values)),
+        )
+        at = np.stack([values == 0, values > 0], axis=-1).astype(np.float32)
+        if at[..., 0].any():
             n_sold, n_known = (
                 (part @ at[0] if len(at) == 1 else (part[:, None] @ at)[:, 0]).T for part in (sold, known)
             )

@@ -119,8 +119,7 @@ class Batch:
         return law, volume
 
     def offsets(self, volume: Array, terms: list[Term], by_clock: bool, n_branches: int) -> Array:
-        """(2, branches, periods) expected sales at these levels: as they are, and always open without
-        `terms`.
+        """(2, branches, periods) expected sales at these levels: as they are, and open without `terms`.
 
         Seasons that only some series have are left out too. Times of the week at which a series never sells
         count as closures only where seasons go `by_clock`.

@@ -73,8 +73,7 @@ def stages(steps: Array, settings: ItemSettings) -> Array:
 
 
 def kinds(rates: Rates, settings: ItemSettings) -> Array:
-    """Series by their signal-to-noise ratio; then the new ones, and last those in a short and a long
-    outage."""
+    """Series by signal-to-noise ratio; then new ones, and those in a short and a long outage."""
     own, n_usual = rates.own, len(settings.signal_to_noise) + 1
     noise = np.maximum(own[:, feature.DISPERSION], rates.unit) + 1e-9
     kind = np.digitize(own[:, feature.IN_STOCK] / noise, settings.signal_to_noise)

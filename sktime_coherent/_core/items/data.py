@@ -37,8 +37,7 @@ class Timeline(NamedTuple):
 
     @property
     def goes_by_clock(self) -> bool:
-        """Whether the seasons cannot be told from the periods' positions: hours, or working days with
-        holidays."""
+        """Whether positions do not tell the seasons, as for hours, or working days with holidays."""
         return self.week_phase is not None or bool(
             ((np.diff(self.phase[: self.past]) - 1) % self.period).any()
         )

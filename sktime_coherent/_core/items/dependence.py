@@ -1,5 +1,4 @@
-"""Which series' errors move together in one period: a factor for each kind of group, and links between
-pairs."""
+"""Which series' errors move together: a factor for each kind of group, and links between pairs."""
 
 from collections.abc import Sequence
 

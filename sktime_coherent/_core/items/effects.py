@@ -314,8 +314,7 @@ def learn_effects(items: Items, scaled: Scaled, timeline: Timeline, further: boo
 def _common_effects(
     terms: list[Term], scales: list[Scale], items: Items, scaled: Scaled, timeline: Timeline
 ) -> tuple[Array, Array]:
-    """The terms' coefficients in one regression of all series, and their standard errors by period and by
-    block."""
+    """The terms' coefficients over all series, and their standard errors by period and by block."""
     error, weight = scaled.errors(np.zeros(scaled.sales.shape, np.float32))
     design = build_design(terms, scales, items, scaled, timeline)
     equations = design.normal_equations(*scaled.weighted(error, weight, scaled.blocks), scaled.blocks.starts)

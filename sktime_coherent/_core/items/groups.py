@@ -10,8 +10,7 @@ _SMALLEST_PART, _LARGEST_PART, _PARTS = 1024, 40_000, 16
 
 
 def pooling_groups(hierarchy: Hierarchy) -> Groups:
-    """The peers are the series that share the key with the most values, leaving out keys that name one
-    series."""
+    """Peers share the key with the most values, leaving out keys that name one series."""
     n, levels = len(hierarchy.codes), hierarchy.formula_levels
     sizes = {level: len(hierarchy.nodes[level]) for level in levels}
     keys = {(key,): int(column.max()) + 1 for key, column in enumerate(hierarchy.codes.T)}

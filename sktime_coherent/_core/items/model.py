@@ -1,5 +1,4 @@
-"""The default item model: pooled effects, a level and a spread from a backtest, and dependence from the
-errors.
+"""The default item model: pooled effects, a level and a spread from a backtest, and dependence.
 
 `fit` learns what is common to all series from a sample. A forecast then fits each batch of series to its own
 history, so an update needs no more than the new sales.
@@ -89,10 +88,11 @@ class PooledItems:
         items = _labels(data, groups, sample, np.full(n_series, np.nan)).items(
             sales, covariates, switches, timeline
         )
-        others = [
-            np.zeros_like(values[:1]) if term in dict(switches) else values
-            for term, values in enumerate(covariates)
-        ]
+        # While a series is open, an amount such as the hours still has an effect. A 0/1 column is then
+        # constant.
+        others = list(covariates)
+        for term, off in switches:
+            others[term] = np.where(covariates[term] == off, np.nan, covariates[term])
         batch = Batch(items._replace(covariates=others), timeline, settings)
         effects, origins = batch.effects.learnt, backtest_origins(len(sample), timeline.past, settings)
         exposure = batch.exposure(slice(timeline.past))

@@ -59,15 +59,13 @@ class ItemModel(Protocol):
         """The terms of `X` whose future it needs."""
 
     def explained(self, state: Any) -> list[int]:
-        """The terms of `X` that reach the upper series through the offsets if at all, and not as
-        regressors."""
+        """The terms of `X` that reach the upper series only through the offsets."""
 
     def offsets(self, state: Any) -> str | None:
         """Whether the offsets of its forecasts were "large" or "small" in the past; None if it has none."""
 
     def driven(self, state: Any) -> float | None:
-        """The share of the series' variance that an upper model cannot explain as well; None if it gives only
-        their shares."""
+        """The share of the series' variance that sums hide from an upper model; None for mere shares."""
 
     def forecast(self, state: Any, data: ItemData) -> ItemForecast:
         """Forecast the future part of `data`."""

@@ -119,8 +119,7 @@ class Scaled:
 
 
 def _cap_freaks(sales: Array, n_sold: Array) -> None:
-    """Bring each series' two largest sales down to a multiple of the third, where it has enough to judge
-    by."""
+    """Cap each series' two largest sales at a multiple of the third, where it has enough to judge by."""
     suspect = np.flatnonzero(
         (sales.max(axis=1) * n_sold > _FREAK_RATIO * sales.sum(axis=1)) & (n_sold >= _ENOUGH_TO_JUDGE)
     )

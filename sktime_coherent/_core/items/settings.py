@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 
 class ItemSettings(NamedTuple):
-    """Chosen on rolling origins of daily, weekly and monthly retail data, from slow movers to whole
-    stores."""
+    """Chosen on rolling origins of daily, weekly and monthly data, from slow movers to whole stores."""
 
     years: float = 3.2
     """Of history that is read: three of each season. Coarse calendars get at least `fewest_periods`."""

@@ -51,8 +51,7 @@ def learn_shapes(cells: Sequence[tuple[Array, ...]], settings: ItemSettings) -> 
 def uplift(
     centre: Array, sd: Array, unit: Array, outage: Array, shapes: Array, settings: ItemSettings
 ) -> Array:
-    """The mean of each (series, steps) cell over its `centre`, which for a smooth series is a geometric
-    mean."""
+    """Each cell's mean over its `centre`, which for a smooth series is a geometric mean."""
     means = np.maximum(1 + SPREADS[:, None] * shapes, 0) @ KNOT_WEIGHTS
     spread = sd / (centre + 1e-30)
     factor = np.interp(spread, SPREADS, means[0])

@@ -63,7 +63,7 @@ class Scale(NamedTuple):
         """Deviations from each series' past mean. What is unknown is usual."""
         if self.size == 1 and not self.logged:
             return np.nan_to_num(values.astype(np.float32), copy=False)
-        values = np.log(np.maximum(values, 1e-30)) if self.logged else values
+        values = np.log(np.where(values > 0, values, np.nan)) if self.logged else values
         return np.clip(_centred(values, past) / np.float32(self.size), -_REACH, _REACH)
 
 

@@ -23,8 +23,7 @@ _BY_CHANCE, _STEEPEST = 16.0, 1.3
 
 
 def yearly_terms(tiers: Sequence[Array | None], timeline: Timeline, settings: ItemSettings) -> list[Term]:
-    """A term for each band of each tier of groups, and of the series itself, once there is a year to go
-    by."""
+    """A term for each band of each tier, and of the series itself, once there is a year to go by."""
     if not settings.uses_year or timeline.dates is None or timeline.past * timeline.step_days < 1.02 * YEAR:
         return []
     present = [tier for tier, group in enumerate(tiers) if group is not None]
@@ -82,8 +81,7 @@ def own_recurrence(
 def _bands(
     sums: Array, weights: Array, others: sparse.csr_array, width: int, settings: ItemSettings
 ) -> dict[str, Array]:
-    """Other years' pattern in three parts: where it stands out, and elsewhere its smooth part and its
-    detail."""
+    """Other years' pattern: where it stands out, and elsewhere its smooth part and its detail."""
     count = np.count_nonzero(weights, axis=1)[:, None].astype(np.float32) + TINY
     floor = settings.year_shrinkage * weights.sum(axis=1, keepdims=True) / count + TINY
     typical = (1.25 * (np.abs(sums) / (weights + floor)).sum(axis=1, keepdims=True) / count) ** 2

@@ -39,8 +39,7 @@ class Overrides:
         self._possible = self._support()
 
     def fit(self, values: Array, usual: Array) -> Array:
-        """(cells, samples) `values` of `cells`, scaled in turn to each override: iterative proportional
-        fitting.
+        """(cells, samples) `values` of `cells`, after iterative proportional fitting to the overrides.
 
         Cells whose `usual` value is 0 stay so.
         """
@@ -61,8 +60,7 @@ class Overrides:
         return values * np.divide(after, before, out=np.zeros(after.shape), where=before > 0)[self._class]
 
     def meet(self, values: Array, usual: Array, unit: float, chance: Array) -> Array:
-        """As `fit`, but exactly, and in multiples of `unit` unless that is 0. `chance` holds a uniform number
-        a sample."""
+        """As `fit`, but exactly, in multiples of any `unit`. `chance` is uniform, by sample."""
         values, summing, step = self.fit(values, usual), group_sums(self._class), unit or 1.0
 
         def rounded(parts: Array) -> Array:

@@ -79,8 +79,7 @@ def apportion(totals: Array, parts: list[tuple[Array, Sums]], unit: Array, chanc
 
 @kernel
 def add_draws(draws: Array, group: Array, weight: Array, sums: Array, weighted: Array) -> None:
-    """Add (series, steps, samples) `draws` to the (groups, samples) sums of each cell's `group`; -1 is
-    none."""
+    """Add (series, steps, samples) `draws` to the sums of each cell's `group`; -1 is none."""
     for h in range(draws.shape[1]):
         for i in range(len(draws)):
             if group[i, h] >= 0:
@@ -107,8 +106,7 @@ def move_draws(
     chance: Array,
     owed: Array,
 ) -> None:
-    """Move (series, steps, samples) `draws` in place, by the (groups, samples) `moves` of each cell's
-    `group`.
+    """Move (series, steps, samples) `draws` in place, by the `moves` of each cell's `group`.
 
     `owed` carries what rounding has kept back from one series of a group to the next, and from call to call.
     The cell that `closes` a group takes it all. `chance` is (steps, samples).

@@ -1,5 +1,4 @@
-"""The `Law` of series that have distributions of their own: draw them, then move them to meet their
-totals."""
+"""The `Law` of series with distributions of their own: draw them, then move them to meet their totals."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -203,8 +202,7 @@ class _Cells:
 
 
 def scaled_variance(mean: Array, variance: Array, unit: Array, scale: Array) -> Array:
-    """The variance if the rate is `scale` times as high: what exceeds a Poisson count's goes with its
-    square."""
+    """The variance at `scale` times the rate: what exceeds a Poisson's goes with its square."""
     counted = np.minimum(variance, unit * mean)
     return counted * scale + (variance - counted) * scale**2
 

@@ -164,8 +164,7 @@ def _add_two(
     other_step: int,
     other_weight: float,
 ) -> None:
-    """Add two factors, each with a random sign, so that two which are the same stretch by chance do no
-    harm."""
+    """Add two factors, with random signs, so that two which are the same by chance do no harm."""
     first = mix(np.uint32(key + np.uint32(step * 0x9E3779B9)))
     second = mix(np.uint32(other + np.uint32(other_step * 0x9E3779B9)))
     a, b = (
@@ -210,8 +209,7 @@ def _count(z: Array, edges: Array, count: int, x: Array) -> None:
 
 @kernel
 def _knots(mean: float, sd: float, row: int, shapes: Array, values: Array) -> float:
-    """Put the slopes between the cell's quantiles at the knots in `values`, and return the lowest
-    quantile."""
+    """Put the slopes between the cell's quantiles in `values`, and return the lowest quantile."""
     share = 0.0
     if row < 0:
         position = 0

@@ -60,8 +60,7 @@ class Law(Protocol):
         """For each of its branches, the sums of its draws before they are moved to meet the `totals`."""
 
     def draws(self, totals: Totals, sums: Sums, shares: Array) -> Iterator[tuple[Array, Array]]:
-        """Some of its series at a time, with their (series, steps, samples) draws, which are valid until the
-        next.
+        """Some series at a time, with their (series, steps, samples) draws, valid until the next.
 
         They add up to the part's `shares` of the totals.
         """

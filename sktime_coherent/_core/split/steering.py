@@ -148,8 +148,7 @@ def _groups_with_spreads(evidence: Evidence, own: JointLaw, values_each: int) ->
 
 
 def _with_spreads(draws: Array, mean: Array, summing: sparse.csr_array, given: Marginals) -> Array:
-    """The groups' `draws`, scaled so that their sums have the `given` spreads and shapes, in the same
-    order."""
+    """The groups' `draws`, scaled so that their sums have the `given` spreads and shapes."""
     totals, centre, n = _sum(summing, draws), (summing @ mean)[..., None], draws.shape[-1]
     scores = (totals - totals.mean(axis=2, keepdims=True)) / (totals.std(axis=2, keepdims=True) + 1e-300)
     if given.shape is not None:
@@ -181,8 +180,7 @@ def _overridden(overrides: Overrides, mean: Array, available: Array, group: Arra
 
 
 def _in_common_unit(law: JointLaw, group: Array, exact: Exact) -> tuple[JointLaw, float]:
-    """A step in which the overrides can be met, and `law` with that as the finest unit of each of their
-    groups."""
+    """`law` with a finest unit in which the overrides can be met, and that unit."""
     affected = exact.summing.sum(axis=0) > 0
     sizes = np.append(law.unit[affected], exact.values)
 

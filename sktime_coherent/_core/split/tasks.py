@@ -150,29 +150,21 @@ class Split:
             4 * len(branches) + 2 * int((~part.within).sum())
             for branches, part in zip(self.branches, self.parts, strict=True)
         )
-        rounds = np.array_split(
-            np.arange(n_steps), min(-(-held * n_steps * n_samples // SUM_VALUES), n_steps)
+        n_rounds = min(-(-held * n_steps * n_samples // SUM_VALUES), n_steps)
+        workers, n_parts, draws_a_step = (
+            self.workers.count,
+            len(self.parts),
+            len(self.hierarchy.codes) * n_samples,
         )
-        count = (
-            self.workers.count // np.gcd(self.workers.count, len(self.parts))
-            if len(self.parts) < 4 * self.workers.count
-            else 1
-        )
+        count = workers // np.gcd(workers, n_parts) if n_parts < 4 * workers else 1
         return [
-            np.array_split(
-                steps,
-                max(
-                    min(count, len(steps), len(self.hierarchy.codes) * len(steps) * n_samples // _TASK_DRAWS),
-                    1,
-                ),
-            )
-            for steps in rounds
+            np.array_split(steps, max(min(count, len(steps), draws_a_step * len(steps) // _TASK_DRAWS), 1))
+            for steps in np.array_split(np.arange(n_steps), n_rounds)
         ]
 
 
 def as_totals(draws: Array, expected: Expected, steps: Array, seed: int) -> Totals:
-    """(branches, steps, samples) `draws` as the laws take them, clipped at zero and rounded to their
-    units."""
+    """(branches, steps, samples) `draws` as the laws take them: not negative, and in their units."""
     n_samples, rng = draws.shape[-1], np.random.default_rng([seed, 4])
     shuffled, chance = (
         rng.permutation(n_samples),
