@@ -40,6 +40,10 @@ class CopulaTopDownReconciler(TopDownForecaster):
     return_totals, n_jobs, random_state
         As for `E2ETDForecaster`.
 
+    References
+    ----------
+    .. [1] e2eTD, arXiv 2606.26774.
+
     Examples
     --------
     >>> from sktime.forecasting.naive import NaiveForecaster

@@ -181,3 +181,12 @@ def test_days_open_in_a_week_scale_its_sales_and_close_it_at_zero():
         fitted(200.0 * days, 100, pd.date_range("2021-01-04", periods=103, freq="W-MON"), {"days": days})
     )
     assert_allclose(found.mean(axis=0), [1200, 600, 0], rtol=0.05)
+
+
+@pytest.mark.parametrize("n_items", [5, 650])
+def test_a_product_that_stopped_selling_months_ago_is_not_expected_back(n_items):
+    truth = np.full((n_items, 314), 200.0)
+    truth[0, 210:] = 0
+    found = mean(fitted(truth, 300))
+    assert found[0].max() < 3
+    assert_allclose(found[1:].mean(), 200, rtol=0.02)

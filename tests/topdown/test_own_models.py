@@ -121,9 +121,13 @@ def test_the_item_model_reads_future_X_and_closed_periods_stay_zero(pooling):
     is_open[0, [10, 61]] = 0
     X = panel(size).rename(columns={"sales": "size"}).assign(open=is_open.ravel())
     model = E2ETDForecaster(shares=YfromX(LinearRegression(), pooling=pooling), available="open")
-    model.fit(panel(rng.poisson(size * is_open)[:, :60]), X, FH)
-    found, expected = means(model), (size * is_open)[:, 60:]
-    assert_allclose(found / found.sum(axis=0), expected / expected.sum(axis=0), rtol=0.12)
+    sales = rng.poisson(size * is_open)[:, :60]
+    found, expected = means(model.fit(panel(sales), X, FH)), np.zeros((6, 3))
+    for series in range(6):  # the forecaster's own line, through the days that were open
+        used = (is_open[:, :60] == 1) & ((np.arange(6)[:, None] == series) | (pooling == "global"))
+        line = np.polyfit(size[:, :60][used], sales[used], 1)
+        expected[series] = np.polyval(line, size[series, 60:]) * is_open[series, 60:]
+    assert_allclose(found / found.sum(axis=0), expected / expected.sum(axis=0), rtol=0.05)
     assert (model.predict_samples().xs((0, pd.Timestamp("2024-03-02")), level=[1, 2]) == 0).all().item()
 
 

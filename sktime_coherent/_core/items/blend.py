@@ -136,6 +136,13 @@ def learn_blend(
     return Blend._make([*map(np.array, zip(*learnt, strict=True)), learn_shapes(cells, settings)])
 
 
+def _gone(settings: ItemSettings) -> Array:
+    """The weights of the rates in a long outage, unless the backtest shows that such series come back."""
+    weights = np.zeros(_N_RATE_TERMS)
+    weights[[0, feature.IN_STOCK]] = 1 - settings.comeback, settings.comeback
+    return weights
+
+
 def _rate_terms(rates: Rates) -> Array:
     """The series' own rates, its slow rates moved as its groups' have moved since, and its own momentum."""
     own = rates.own
@@ -223,7 +230,14 @@ def _fit_stage(
     )
     table = _without_shocks(table, table[:, -1] - 1, precision, groups[0] * len(rows) + kind)
     weights = _blend(
-        table[:, :-1], table[:, -1], precision, rows, priors[0], settings.strengths[0], settings.whole_weight
+        table[:, :-1],
+        table[:, -1],
+        precision,
+        rows,
+        priors[0],
+        settings.strengths[0],
+        settings.whole_weight,
+        _gone(settings),
     )
     level = (terms * weights[kind]).sum(axis=1)
 
@@ -306,8 +320,12 @@ def _blend(
     prior: Array,
     strength: float,
     whole: float = 0,
+    last: Array | None = None,
 ) -> Array:
-    """(kinds, terms) non-negative least squares, each kind shrunk to all kinds and those to the `prior`."""
+    """(kinds, terms) non-negative least squares, each kind shrunk to all kinds and those to the `prior`.
+
+    The last kind is shrunk to `last` instead, if that is given.
+    """
     scaled = np.column_stack([terms, target]) * np.sqrt(weight)[:, None]
     grams = [part.T @ part for part in (scaled[kind] for kind in rows)]
 
@@ -318,4 +336,7 @@ def _blend(
         return np.asarray(optimize.nnls(root, right, maxiter=1000)[0])
 
     pooled = solve(np.sum(grams, axis=0), prior)
-    return np.array([solve(gram, pooled) if gram.any() else pooled for gram in grams])
+    centres = [pooled] * (len(rows) - 1) + [pooled if last is None else last]
+    return np.array(
+        [solve(gram, own) if gram.any() else own for gram, own in zip(grams, centres, strict=True)]
+    )

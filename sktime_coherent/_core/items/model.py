@@ -25,6 +25,8 @@ from sktime_coherent._core.typing import Array
 from sktime_coherent._core.workers import Lazy
 
 _MOVES_THE_TOTAL, _RARE_CLOSURE = 0.05, 0.01
+_SLOW = 0.4
+"""The share of zeros from which a panel is one of slow movers."""
 _SEASONS = "season", "weekday", "week"
 
 
@@ -93,8 +95,18 @@ class PooledItems:
         others = list(covariates)
         for term, off in switches:
             others[term] = np.where(covariates[term] == off, np.nan, covariates[term])
-        batch = Batch(items._replace(covariates=others), timeline, settings)
-        effects, origins = batch.effects.learnt, backtest_origins(len(sample), timeline.past, settings)
+        items, effects = items._replace(covariates=others), None
+        is_plain = all(len(values) == 1 for values in covariates) and np.mean(items.sales == 0) > _SLOW
+        if (
+            is_plain and settings.least_own_gain
+        ):  # the seasons of slow movers are mostly common, so few show them
+            few = items.take(choose_sample(items.groups, settings.sample // 4))
+            effects = Batch(few, timeline, settings).effects.learnt
+        batch = Batch(items, timeline, settings, effects)
+        effects, origins = (
+            effects or batch.effects.learnt,
+            backtest_origins(len(sample), timeline.past, settings),
+        )
         exposure = batch.exposure(slice(timeline.past))
         exposure = exposure._replace(factor=exposure.factor * batch.scaled.known)
         firmer = 1 + settings.firmer_if_driven * effects.driven**2

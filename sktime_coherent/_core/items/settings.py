@@ -80,6 +80,8 @@ class ItemSettings(NamedTuple):
     """The borders between kinds of series, each with its own weights: from slow movers to smooth totals."""
     young: int = 28
     """Periods for which a series is new, and after which an outage is long."""
+    comeback: float = 0.005
+    """The chance that a series in a long outage sells again, where the backtest has no such case."""
     rate_prior: tuple[float, ...] = (0.05, 0.15, 0.25, 0.25, 0.15, 0.05, 0.1)
     """Weights of the rates and the in-stock rate, where the backtest says little."""
     variance_prior: tuple[float, ...] = (1, 0.5, 0.5, 0.002, 0.3, 0.3, 0.3, 0.2, 0, 0.2, 0.03, 0.1)

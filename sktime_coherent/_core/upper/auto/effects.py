@@ -20,8 +20,8 @@ _FEWEST_FOR_NOISE, _UNKNOWN_NOISE = 10, 0.1
 _PENALTY_RANGE = (1e-6, 1e8)
 # The mean that coefficients are shrunk towards is taken over at most so many series.
 _LENDERS = 24
-# With fewer columns, Python's part of a solution outweighs LAPACK's.
-_WORTH_THREADS = 64
+# Series times columns squared. Below that, Python's part of the solutions outweighs LAPACK's.
+_WORTH_THREADS = 2_000_000
 # Well-determined coefficients that count as much as the wider estimate: for a column against its group,
 # for a series' group against all series', and for one coefficient against both of those.
 _COLUMN_PRIOR, _SERIES_PRIOR, _OWN_PRIOR = 0.5, 2.0, 2.0
@@ -64,7 +64,10 @@ class Regression:
     ) -> None:
         self._design, self._borrowed, self._n_folds = design, settings.borrowed, len(held_out) or 1
         self._shape = len(values), len(design.groups)
-        known, self._workers = ~np.isnan(values), workers if len(design.groups) >= _WORTH_THREADS else 1
+        known, self._workers = (
+            ~np.isnan(values),
+            workers if len(values) * len(design.groups) ** 2 >= _WORTH_THREADS else 1,
+        )
         root_weight = 0.5 ** np.minimum(np.arange(values.shape[1])[::-1] / settings.memory / 2, 50)
         self._count, self._weight = known.sum(axis=1), known @ root_weight**2
         batches: dict[bytes, list[int]] = {}
