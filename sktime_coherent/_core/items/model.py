@@ -227,20 +227,23 @@ def _like_levels(state: ItemState, data: ItemData, groups: Groups) -> Array:
 
 
 def _switches(data: ItemData, groups: Groups, sales: Array, covariates: list[Array]) -> list[Switch]:
-    """The columns of availability. Only what the sample does not rule out is tested on all series."""
+    """The columns of availability. What differs by series and may be one is tested on all series."""
     if data.available is not None:
         return [(term, 0) for term in data.available]
     store, past, terms = data.store, data.timeline.past, list(range(len(covariates)))
     found = _evidence(sales, covariates, terms, past)
-    if len(sales) < len(groups.peers) and (
-        terms := sorted(dict(availability.switches(found, terms, certain=False)))
-    ):
+    unsure = sorted(
+        {term for term, _ in availability.switches(found, terms, certain=False) if len(covariates[term]) > 1}
+    )
+    if unsure and len(sales) < len(groups.peers):
         arguments = [
-            (store.rows(series), store.workers.share(Lazy(data.covariates, series)), terms, past)
+            (store.rows(series), store.workers.share(Lazy(data.covariates, series)), unsure, past)
             for series in cut_into_parts(groups.peers, groups.above)
         ]
-        found = np.sum(store.workers.fetch(store.workers.each(_evidence, arguments, "Reading X")), axis=0)
-    return availability.switches(found, terms) if terms else []
+        found[unsure] = np.sum(
+            store.workers.fetch(store.workers.each(_evidence, arguments, "Reading X")), axis=0
+        )
+    return availability.switches(found, terms)
 
 
 def _evidence(sales: Array, covariates: list[Array], terms: list[int], past: int) -> Array:
