@@ -6,7 +6,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from sktime_coherent._core.typing import Array
 
-_TOLERANCE, _MOST_ITERATIONS, _ROUNDS = 1e-7, 500, 3
+_MOST_ITERATIONS, _ROUNDS = 500, 3
 
 
 def reconcile_sparse(
@@ -33,6 +33,7 @@ def reconcile_sparse(
     """
     summing, given = summing.astype(float), ~np.isnan(upper)
     spreading, noise, guess = summing.T.tocsr(), np.where(given, noise, 0), np.zeros(upper.shape)
+    tolerance = 1e-7 if bottom.size < 100_000 else 1e-4  # still far within the noise of the draws
     for _ in range(_ROUNDS):
         scale = given * (summing @ variance > 0) / np.sqrt(summing @ variance + noise + 1e-300)
 
@@ -45,7 +46,7 @@ def reconcile_sparse(
             guess / np.where(scale > 0, scale, np.inf),
         )
         system = LinearOperator((scale.size, scale.size), product, dtype=float)
-        solution = cg(system, right.ravel(), start.ravel(), rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS)[0]
+        solution = cg(system, right.ravel(), start.ravel(), rtol=tolerance, maxiter=_MOST_ITERATIONS)[0]
         guess = solution.reshape(scale.shape) * scale
         result = bottom + variance * (spreading @ guess)
         if -result.clip(max=0).sum() <= 1e-4 * result.sum():
