@@ -190,3 +190,13 @@ def test_a_product_that_stopped_selling_months_ago_is_not_expected_back(n_items)
     found = mean(fitted(truth, 300))
     assert found[0].max() < 3
     assert_allclose(found[1:].mean(), 200, rtol=0.02)
+
+
+@pytest.mark.parametrize("named", [None, "open"])
+def test_stores_that_close_for_the_first_time_give_nothing_to_the_others(named):
+    is_open = np.ones((650, 307))
+    is_open[:, [40, 200]] = is_open[:200, 300:] = 0
+    y, X = long(np.random.default_rng(0).poisson(20 * is_open[:, :300])), long(is_open, "open")
+    model = E2ETDForecaster(available=named, n_samples=200).fit(y, X=X.loc[y.index], fh=range(1, 8))
+    found = model.predict(X=X.drop(y.index))["sales"].unstack().to_numpy()
+    assert_allclose([found[:200].max(), found[200:].mean()], [0, 20], rtol=0.03)

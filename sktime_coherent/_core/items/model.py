@@ -90,61 +90,23 @@ class PooledItems:
         items = _labels(data, groups, sample, np.full(n_series, np.nan)).items(
             sales, covariates, switches, timeline
         )
-        # While a series is open, an amount such as the hours still has an effect. A 0/1 column is then
-        # constant.
+        # While a series is open, an amount such as the hours still has an effect. A 0/1 column has none.
         others = list(covariates)
         for term, off in switches:
             others[term] = np.where(covariates[term] == off, np.nan, covariates[term])
-        items, effects = items._replace(covariates=others), None
-        is_plain = all(len(values) == 1 for values in covariates) and np.mean(items.sales == 0) > _SLOW
-        if (
-            is_plain and settings.least_own_gain
-        ):  # the seasons of slow movers are mostly common, so few show them
-            few = items.take(choose_sample(items.groups, settings.sample // 4))
-            effects = Batch(few, timeline, settings).effects.learnt
-        batch = Batch(items, timeline, settings, effects)
-        effects, origins = (
-            effects or batch.effects.learnt,
-            backtest_origins(len(sample), timeline.past, settings),
-        )
-        exposure = batch.exposure(slice(timeline.past))
-        exposure = exposure._replace(factor=exposure.factor * batch.scaled.known)
+        batch, effects = _fit_sample(items._replace(covariates=others), timeline, settings)
         firmer = 1 + settings.firmer_if_driven * effects.driven**2
         settings = settings._replace(strengths=(firmer * settings.strengths[0], settings.strengths[1]))
+        origins = backtest_origins(len(sample), timeline.past, settings)
+        exposure = batch.exposure(slice(timeline.past))
+        exposure = exposure._replace(factor=exposure.factor * batch.scaled.known)
         blend = learn_blend(
             batch.rates(origins), origins, batch.scaled.sales, exposure, items.groups, settings
         )
-
-        # A rare closure of all series, such as Christmas, is an event like any other to the upper model.
-        closures = [
-            term
-            for term, off in switches
-            if len(covariates[term]) > 1
-            or np.mean(covariates[term][:, : timeline.past] == off) > _RARE_CLOSURE
-        ]
-        own = sorted({*closures, *(term for term, values in enumerate(covariates) if len(values) > 1)})
-        offset_terms = [
-            term
-            for term in effects.together.terms + effects.apart.terms
-            if term.covariate in own
-            or (term.kind == "closure" and closures)
-            or (timeline.goes_by_clock and term.kind in _SEASONS)
-        ]
-        expected = batch.scaled.mean * batch.factor
-        own_years = (expected * np.expm1(-batch.effects.own_year())).sum(axis=0) / (
-            expected.sum(axis=0) + 1e-300
-        )
-        matter = (
-            closures
-            or len(data.like)
-            or timeline.goes_by_clock
-            or (effects.yearly.terms and np.ptp(own_years) > _MOVES_THE_TOTAL)
-        )
-        matter = matter or (offset_terms and effects.driven > _MOVES_THE_TOTAL)
         trust = float(np.average(1 / (1 + batch.scaled.shift), weights=batch.scaled.mean + 1e-300))
-        offsets = "large" if matter else "small" if offset_terms else None
+        own, terms, offsets = _for_the_upper_model(data, covariates, switches, batch, effects)
         return ItemState(
-            settings, switches, effects, own, offset_terms, timeline.goes_by_clock, offsets, blend, trust
+            settings, switches, effects, own, terms, timeline.goes_by_clock, offsets, blend, trust
         )
 
     def update(self, state: ItemState, data: ItemData) -> ItemState:
@@ -189,6 +151,11 @@ class PooledItems:
 
     def forecast(self, state: ItemState, data: ItemData) -> ItemForecast:
         """See `ItemModel`."""
+        if state.switches and not state.offsets:  # what has only ever closed all series may now close some
+            covariates = data.covariates(np.zeros(2, np.int64))
+            state = state._replace(
+                offsets="small" if any(len(covariates[term]) > 1 for term, _ in state.switches) else None
+            )
         (parts, arguments), store, workers = self.part_arguments(state, data), data.store, data.store.workers
         results = workers.each(_forecast_part, arguments, "Fitting items", 2)
         kept = workers.keep([handle for pair in results for handle in pair])
@@ -205,6 +172,43 @@ class PooledItems:
         """The rows of each batch of a part, with its fit."""
         for rows in runs(items.groups.peers, max(round(len(items.sales) / state.settings.batch), 1)):
             yield rows, Batch(items.take(rows), timeline, state.settings, state.effects)
+
+
+def _fit_sample(items: Items, timeline: Timeline, settings: ItemSettings) -> tuple[Batch, EffectModel]:
+    """The sample's fit, and what it shows of all series' effects."""
+    is_plain = all(len(values) == 1 for values in items.covariates) and np.mean(items.sales == 0) > _SLOW
+    if not (is_plain and settings.least_own_gain):
+        batch = Batch(items, timeline, settings)
+        return batch, batch.effects.learnt
+    # The seasons of slow movers are mostly common, so a few of them show those.
+    few = items.take(choose_sample(items.groups, settings.sample // 4))
+    effects = Batch(few, timeline, settings).effects.learnt
+    return Batch(items, timeline, settings, effects), effects
+
+
+def _for_the_upper_model(
+    data: ItemData, covariates: list[Array], switches: list[Switch], batch: Batch, effects: EffectModel
+) -> tuple[list[int], list[Term], str | None]:
+    """The fields `own`, `offset_terms` and `offsets` of the state, from the sample."""
+    by_clock, past = data.timeline.goes_by_clock, data.timeline.past
+    by_series = {term for term, values in enumerate(covariates) if len(values) > 1}
+    # A rare closure of all series, such as Christmas, is an event like any other to the upper model.
+    closures = {
+        term
+        for term, off in switches
+        if data.available or term in by_series or np.mean(covariates[term][:, :past] == off) > _RARE_CLOSURE
+    }
+    own, kinds = by_series | closures, _SEASONS * by_clock + ("closure",) * bool(closures)
+    terms = [
+        term
+        for term in effects.together.terms + effects.apart.terms
+        if term.covariate in own or term.kind in kinds
+    ]
+    expected = batch.scaled.mean * batch.factor
+    own_years = (expected * np.expm1(-batch.effects.own_year())).sum(axis=0) / (expected.sum(axis=0) + 1e-300)
+    moved = max(np.ptp(own_years) * bool(effects.yearly.terms), effects.driven * bool(terms))
+    is_large = closures or len(data.like) or by_clock or moved > _MOVES_THE_TOTAL
+    return sorted(own), terms, "large" if is_large else "small" if terms else None
 
 
 def _labels(data: ItemData, groups: Groups, series: Array, like_level: Array) -> Labels:
