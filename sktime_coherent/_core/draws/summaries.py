@@ -19,8 +19,6 @@ class Summary(NamedTuple):
     reduce: Callable[[Array], Array]
     """May reorder its argument."""
     width: int
-    degree: int = 1
-    """Scaling the draws by c scales the result by c to this power."""
 
 
 def order_statistics(alpha: Sequence[float] | Array | float, n_samples: int | Array) -> Array:
@@ -90,4 +88,4 @@ def _variance(draws: Array) -> Array:
     return draws.var(axis=-1, keepdims=True, dtype=float)
 
 
-MEAN, VARIANCE = Summary(_mean, 1), Summary(_variance, 1, degree=2)
+MEAN, VARIANCE = Summary(_mean, 1), Summary(_variance, 1)
