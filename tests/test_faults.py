@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import warnings
 import zlib
 
 import numpy as np
@@ -96,3 +97,32 @@ def test_the_combiner(fault, in_update):
     check(
         TemporalCoherentCombiner(["arx"], n_samples=100), stamps, fault, np.random.default_rng(0), in_update
     )
+
+
+def history_of(model):
+    if isinstance(model, ICGPSNewsvendor):
+        return model.completed_history()["sales"].to_numpy()
+    return model._record.sales.bottom.values.ravel()
+
+
+@pytest.mark.parametrize("n_first", [100, 95, 55])
+@pytest.mark.parametrize("column", ["flag", "category", "events", "trend"])
+@pytest.mark.parametrize("make", [RETAIL[0], lambda: ICGPSNewsvendor(stockout=None, pooled=False)])
+def test_a_first_promotion_explains_its_peak_and_no_other(make, column, n_first):
+    days = pd.date_range("2024-01-01", periods=100)
+    index = pd.MultiIndex.from_product([["a", "b"], days], names=["item", "date"])
+    y = pd.DataFrame({"sold": np.random.default_rng(0).poisson(10, 200)}, index, dtype=float)
+    y.iloc[[60, 170], 0] = 800, 900
+    promoted = np.arange(200) == 60
+    values = {"category": np.where(promoted, "leaflet", "none"), "trend": np.arange(200) % 100}
+    X = pd.DataFrame({"x": values.get(column, promoted * 1)}, index)
+    if column == "events":
+        X.iloc[[110, 130], 0] = 1
+        X = X[X["x"] == 1]
+    old, old_X = (part.index.get_level_values("date").isin(days[:n_first]) for part in (y, X))
+    with warnings.catch_warnings(action="ignore"):
+        model = make().fit(y[old], X=X[old_X], fh=1)
+        if not old.all():
+            model.update(y[~old], X=X[~old_X])
+    unknown = np.flatnonzero(np.isnan(history_of(model)))
+    assert list(unknown) == ([60, 170] if column == "trend" else [170])

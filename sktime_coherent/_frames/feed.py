@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._core.series.absurd import Largest, absurd_cells, scan
+from sktime_coherent._core.series.absurd import Largest, Peaks, scan
 from sktime_coherent._core.series.gaps import Activity, missed_periods
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import (
@@ -29,6 +29,9 @@ from sktime_coherent._frames.calendar import (
 from sktime_coherent._frames.keys import match_keys, series_label
 from sktime_coherent._frames.panel import Panel, Rows, count_rows
 from sktime_coherent._frames.spacing import check_series, check_spacing, no_calendar, sampled
+
+Covariates = Callable[[pd.DataFrame, pd.Index], Array]
+"""From the keys of some series, and times, to their (series, times, covariates) values."""
 
 _NO_CELLS = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
 _OUTAGES = 5
@@ -52,11 +55,11 @@ class Feed:
     """The series, periods and values."""
 
     @classmethod
-    def open(cls, rows: Rows, values: Array) -> tuple[Self, Panel]:
+    def open(cls, rows: Rows, values: Array, covariates: Covariates | None = None) -> tuple[Self, Panel]:
         """Read a first history, with a value for each of the `rows`. Absent rows are zeros."""
         if WHOLE_FEED.get() is None:
             _check_first(rows, values)
-        return cls._settle(rows.panel(values), rows, values, None)
+        return cls._settle(rows.panel(values), rows, values, None, covariates)
 
     @classmethod
     def of(cls, history: Panel) -> Self:
@@ -77,7 +80,9 @@ class Feed:
         """With only what is known of the periods."""
         return replace(self, keys=self.keys[:0])
 
-    def enter(self, rows: Rows, values: Array, read: Callable[[int], Array]) -> tuple[Self, Panel]:
+    def enter(
+        self, rows: Rows, values: Array, read: Callable[[int], Array], covariates: Covariates | None = None
+    ) -> tuple[Self, Panel]:
         """Read new or corrected rows, given ``read(n)`` for the last n periods of the history.
 
         The panel is the end of the new history: all that is new or changed, and at least one old period.
@@ -91,14 +96,14 @@ class Feed:
             whole = whole.copy()
             whole[:, self.missed], whole[self.absurd[:2]] = 0, self.absurd[2]
         return self._settle(
-            rows.panel(values, onto=Panel(self.keys, self.calendar, whole)), rows, values, self
+            rows.panel(values, onto=Panel(self.keys, self.calendar, whole)), rows, values, self, covariates
         )
 
     def _continued(self, recent: Panel, rows: Rows, values: Array) -> Self | None:
         """With the periods after the first of `recent`, unless they call for a look at the whole history."""
         largest, sold, total = scan(recent.values[:, 1:], self.largest)
         new = _activity(recent.calendar[1:], rows, values, sold, total)
-        if ((largest.suspects() | self.largest.suspects()) & (largest.n_sales > self.largest.n_sales)).any():
+        if largest.suspects().any() or len(self.absurd[0]):
             return None
         calendar = span(self.calendar, self.calendar[0], recent.calendar[-1])
         activity = Activity(*map(np.concatenate, zip(self.activity, new, strict=True)))
@@ -108,7 +113,9 @@ class Feed:
         return replace(self, calendar=calendar, activity=activity, largest=largest, missed=missed)
 
     @classmethod
-    def _settle(cls, panel: Panel, rows: Rows, values: Array, earlier: "Feed | None") -> tuple[Self, Panel]:
+    def _settle(
+        cls, panel: Panel, rows: Rows, values: Array, earlier: "Feed | None", covariates: Covariates | None
+    ) -> tuple[Self, Panel]:
         """From all that was received, in a `panel` that is ours to change."""
         keys, calendar, sales = panel.keys, panel.calendar, panel.values
         largest, sold, total = scan(sales)
@@ -122,24 +129,28 @@ class Feed:
             if len(earlier.absurd[0]):
                 series, period, _ = earlier.absurd
                 were_absurd = match_keys(earlier.keys.iloc[series], keys) * len(calendar) + old[period]
-        missed, cells = (
-            find_missed(calendar, activity),
-            absurd_cells(sales, largest, periods_in_year(calendar)),
-        )
-        absurd = (*cells, sales[cells].astype(float))
+        missed, absurd = find_missed(calendar, activity), _NO_CELLS
+        if largest.suspects().any():
+            absurd = find_absurd(keys, calendar, peaks_of(sales, calendar, largest), covariates)
         warn_of_missed(calendar, missed & ~was_missed, rows.name)
-        is_new = ~np.isin(cells[0] * len(calendar) + cells[1], were_absurd)
+        is_new = ~np.isin(absurd[0] * len(calendar) + absurd[1], were_absurd)
         warn_of_absurd(keys, calendar, [part[is_new] for part in absurd], rows.name)
-        sales[:, missed] = sales[cells] = np.nan
+        sales[:, missed] = sales[absurd[:2]] = np.nan
         return cls(keys, calendar, activity, largest, missed, absurd), panel
 
 
-def set_aside(part: Panel, missed: Array, name: str) -> None:
-    """In some series of a table that lies elsewhere, make its `missed` periods and absurd values unknown."""
-    keys, calendar, sales = part.keys, part.calendar, part.values
-    cells = absurd_cells(sales, scan(sales)[0], periods_in_year(calendar))
-    warn_of_absurd(keys, calendar, (*cells, sales[cells]), name)
-    sales[:, missed] = sales[cells] = np.nan
+def peaks_of(sales: Array, calendar: pd.Index, largest: Largest | None = None) -> Peaks:
+    """Of (series, periods) `sales` on a `calendar`."""
+    return Peaks.of(sales, scan(sales)[0] if largest is None else largest, periods_in_year(calendar))
+
+
+def find_absurd(
+    keys: pd.DataFrame, calendar: pd.Index, peaks: Peaks, covariates: Covariates | None = None
+) -> tuple[Array, Array, Array]:
+    """The series, periods and values of the absurd ones among all `peaks` of the series with these `keys`."""
+    if covariates is None:
+        return peaks.absurd(len(calendar))
+    return peaks.absurd(len(calendar), lambda series: covariates(keys.iloc[series], calendar))
 
 
 def _check_first(rows: Rows, values: Array) -> None:

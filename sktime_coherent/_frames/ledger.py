@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from sktime_coherent._frames.feed import Feed
 from sktime_coherent._frames.hindsight import betrays_stockouts
 from sktime_coherent._frames.keys import match_keys, series_label
 from sktime_coherent._frames.panel import Panel, Rows, read_rows
-from sktime_coherent._frames.regressors import Regressors, encode, read_regressors
+from sktime_coherent._frames.regressors import Regressors, on_demand, read_regressors
 from sktime_coherent._frames.sales import RETURNS_IN_ANY_UPDATE, demand
 
 _REMEMBERED = 28
@@ -68,18 +69,17 @@ class Ledger:
         cls, rows: Rows, y: pd.DataFrame, X: pd.DataFrame | None, columns: ColumnRoles, cycle: int = 1
     ) -> tuple[Self, Days]:
         """Read a first history, whose index gave `rows`."""
-        regressors, (feed, panel) = None, Feed.open(rows, demand(rows, y.iloc[:, 0]))
+        values, known = demand(rows, y.iloc[:, 0]), None
         if X is not None:
             names = columns.covariates
-            names = (
-                [name for name in X.columns.unique() if name not in columns.afterwards]
-                if names is None
-                else names
-            )
+            if names is None:
+                names = [name for name in X.columns.unique() if name not in columns.afterwards]
             _require_columns(X, names, "Name the known covariates with covariates=[...].")
-            regressors = read_regressors(X[names], rows.keys, rows.calendar, feed=feed) if names else None
+            known = X[names] if names else None
         elif columns.covariates:
             raise ValueError(f"X is missing, but covariates={columns.covariates!r} names columns of it.")
+        feed, panel = Feed.open(rows, values, on_demand(known, rows.keys, rows.calendar))
+        regressors = None if known is None else read_regressors(known, rows.keys, rows.calendar, feed=feed)
         ledger = cls(columns, rows.keys, rows.calendar, regressors, cycle, feed)
         sales = panel.values
         flags, time_out = ledger.stockouts(rows, y, X, rows.calendar, sales)
@@ -97,7 +97,9 @@ class Ledger:
         """Read new or corrected rows. A `gap` of NaN makes the periods before them unknown, if new."""
         values, end = demand(rows, y.iloc[:, 0], RETURNS_IN_ANY_UPDATE), self.calendar[-1]
         feed = self.feed or Feed.of(Panel(self.keys, self.calendar, history.read().sales))
-        feed, sales = feed.enter(rows, values, lambda n: history.read(last=n).sales)
+        feed, sales = feed.enter(
+            rows, values, lambda n: history.read(last=n).sales, partial(self._all_covariates, X, history)
+        )
         keys, window, calendar, first = sales.keys, sales.calendar, feed.calendar, rows.calendar[0]
         sales.values[:, (window > end) & (window < first)] += gap
         source = np.arange(len(keys)) if keys is self.keys else match_keys(keys, self.keys)
@@ -190,7 +192,7 @@ class Ledger:
             if (wrong := is_wrong(values) & ~np.isnan(values)).any():
                 found = f"{values[wrong][0]:g} at {given.label(int(wrong.argmax()))}"
                 raise ValueError(f"The column {name!r} of X must hold " + rule.replace("{}", found, 1))
-            return _for_series(given.panel(values, np.nan), self.keys, times)
+            return given.panel(values, np.nan).for_series(self.keys, times)
 
         if is_stock:
             stock = column(name, np.isinf, "")
@@ -228,7 +230,7 @@ class Ledger:
         for name, panel in self.regressors.columns.items():
             is_foreseen = panel.calendar[-1] > self.calendar[-1] and (X[name].notna() & unrecorded).any()
             if not is_foreseen and betrays_stockouts(
-                _for_series(panel, keys, self.calendar), sales[some], sold_out[some]
+                panel.for_series(keys, self.calendar), sales[some], sold_out[some]
             ):
                 raise ValueError(
                     f"The column {name!r} of X tells which periods sold out, so it seems to be known only "
@@ -238,12 +240,21 @@ class Ledger:
 
     def covariates(self, times: pd.Index) -> Array:
         """(series, times, covariates), with an indicator for each category."""
-        parts = [np.empty((len(self.keys), len(times), 0), np.float32)]
-        if self.regressors is not None:
-            for name, panel in self.regressors.columns.items():
-                values = _for_series(panel, self.keys, times)[..., None]
-                parts += [encode(values, code) for _, code in self.regressors.terms(name)]
-        return np.concatenate(parts, axis=2, dtype=np.float32)
+        if self.regressors is None:
+            return np.empty((len(self.keys), len(times), 0), np.float32)
+        return self.regressors.at(self.keys, times)
+
+    def _all_covariates(
+        self, X: pd.DataFrame | None, history: SalesHistory, keys: pd.DataFrame, times: pd.Index
+    ) -> Array:
+        """For some series at `times` that span the `history`, which holds what is `trimmed` here."""
+        values, old = (
+            replace(self.with_covariates(X, keys), keys=keys).covariates(times),
+            match_keys(keys, self.keys),
+        )
+        past = values[:, times.get_loc(self.calendar[0]) :][:, : len(history)]
+        np.copyto(past, history.read(old).covariates, where=np.isnan(past) & (old >= 0)[:, None, None])
+        return values
 
     def trimmed(self) -> Self:
         """Without the covariates of the distant past, which the history holds.
@@ -270,15 +281,6 @@ def _require_columns(X: pd.DataFrame, names: list[Hashable], advice: str) -> Non
         if count != 1:
             problem = f"has the column {name!r} twice" if count else f"has no column {name!r}"
             raise ValueError(f"X {problem}: its columns are {list(X.columns)}. {advice}")
-
-
-def _for_series(panel: Panel, keys: pd.DataFrame, times: pd.Index) -> Array:
-    """(series, times) values of a panel that may have fewer keys; NaN where it has none."""
-    values = panel.on(times, np.nan).values
-    if panel.keys is keys or panel.keys.equals(keys):
-        return values
-    found = match_keys(keys, panel.keys)
-    return np.where(found[:, None] >= 0, values[found], np.nan)
 
 
 def _widened(days: Days, source: Array, length: int) -> Days:

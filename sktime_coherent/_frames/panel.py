@@ -10,7 +10,7 @@ import pandas as pd
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import as_stamps, covering, infer_calendar, locate, preceding, span
 from sktime_coherent._frames.frequency import SUM_TO_PERIODS
-from sktime_coherent._frames.keys import bottom_mask, read_keys, series_label, unite_keys
+from sktime_coherent._frames.keys import bottom_mask, match_keys, read_keys, series_label, unite_keys
 from sktime_coherent._frames.spacing import check_spacing, stray
 
 MAX_CELLS = 4_000_000_000
@@ -48,6 +48,17 @@ class Panel:
         values = self.values.take(positions, axis=1)
         values[:, positions < 0] = fill if self.elsewhere is None else self.elsewhere
         return replace(self, calendar=calendar, values=values)
+
+    def for_series(self, keys: pd.DataFrame, times: pd.Index) -> Array:
+        """(series, times) values for series that may have more keys; NaN where there are none."""
+        if self.keys is keys or self.keys.equals(keys):
+            return self.on(times, np.nan).values
+        found = match_keys(keys, self.keys)
+        if len(keys) < len(self.keys):
+            values = replace(self, values=self.values[found]).on(times, np.nan).values
+        else:
+            values = self.on(times, np.nan).values[found]
+        return np.where(found[:, None] >= 0, values, np.nan)
 
 
 @dataclass(frozen=True, eq=False)

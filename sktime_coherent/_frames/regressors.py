@@ -15,7 +15,7 @@ from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import extend, locate, span
 from sktime_coherent._frames.categories import code_categories, find_categories, rarest, warn_of_unseen
 from sktime_coherent._frames.events import event_columns, for_all_series, refuse_first_zeros
-from sktime_coherent._frames.feed import Feed
+from sktime_coherent._frames.feed import Covariates, Feed
 from sktime_coherent._frames.finer import align
 from sktime_coherent._frames.keys import bottom_mask, match_keys, series_label
 from sktime_coherent._frames.panel import Panel, Rows
@@ -109,6 +109,14 @@ class Regressors:
         """The column's name, or such as ``"event=Easter"``."""
         name, code = term
         return str(name) if code is None else f"{name}={self.categories[name][code]}"
+
+    def at(self, series: pd.DataFrame, times: pd.Index) -> Array:
+        """(series, times, terms), with an indicator for each category."""
+        parts = []
+        for name, panel in self.columns.items():
+            values = panel.for_series(series, times)[..., None]
+            parts += [encode(values, code) for _, code in self.terms(name)]
+        return np.concatenate([np.empty((len(series), len(times), 0)), *parts], axis=2, dtype=np.float32)
 
     def require(self, past: pd.Index, times: pd.Index, series: pd.DataFrame, observed: bool = False) -> None:
         """Refuse to go on if `X` is missing for the `series` at the `times` that follow `past`.
@@ -257,6 +265,15 @@ def read_regressors(
         blanks,
         aligned.by_end,
     )
+
+
+def on_demand(
+    X: pd.DataFrame | None, series: pd.DataFrame, cutoff: pd.Index, earlier: Regressors | None = None
+) -> Covariates | None:
+    """What `read_regressors` would give, for a feed, which seldom asks."""
+    if X is None or X.shape[1] == 0:
+        return None if earlier is None else earlier.at
+    return lambda keys, times: read_regressors(X, series, cutoff, earlier).at(keys, times)
 
 
 def _check_labels(

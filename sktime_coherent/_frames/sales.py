@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sktime_coherent._core.series.absurd import absurd_cells, scan
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import span
-from sktime_coherent._frames.feed import Feed, periods_in_year
+from sktime_coherent._frames.feed import Feed, find_absurd, peaks_of
 from sktime_coherent._frames.keys import bottom_mask
 from sktime_coherent._frames.panel import Panel, Rows, read_rows
+from sktime_coherent._frames.regressors import Regressors, on_demand
 
 RETURNS_IN_ANY_UPDATE = 20
 
@@ -33,8 +33,17 @@ class Sales:
         return calendar[(calendar > stamp) & (self.feed is None or ~self.feed.missed)]
 
 
-def read_sales(y: pd.DataFrame, cutoff: pd.Index, earlier: Sales | None = None) -> Sales:
-    """Read `y` over the `earlier` history, up to the `cutoff`. Returns count as no demand."""
+def read_sales(
+    y: pd.DataFrame,
+    cutoff: pd.Index,
+    earlier: Sales | None = None,
+    X: pd.DataFrame | None = None,
+    regressors: Regressors | None = None,
+) -> Sales:
+    """Read `y` over the `earlier` history, up to the `cutoff`. Returns count as no demand.
+
+    `X`, over the earlier `regressors`, may explain a peak.
+    """
     rows = read_rows(y.index, like=cutoff)
     values = demand(rows, y.iloc[:, 0], tolerated=0 if earlier is None else RETURNS_IN_ANY_UPDATE)
     is_bottom = bottom_mask(rows.keys)
@@ -46,12 +55,13 @@ def read_sales(y: pd.DataFrame, cutoff: pd.Index, earlier: Sales | None = None) 
         mask = slice(0)
         chosen = Rows(earlier.bottom.keys, cutoff, rows.series[mask], rows.period[mask], rows.name)
     chosen = replace(chosen, calendar=span(cutoff, chosen.calendar[0], cutoff[0]))
+    covariates = on_demand(X, chosen.keys, cutoff, regressors)
     if earlier is None:
-        feed, bottom = Feed.open(chosen, values[mask])
+        feed, bottom = Feed.open(chosen, values[mask], covariates)
     else:
         old = earlier.bottom.values
         feed, bottom = (earlier.feed or Feed.of(earlier.bottom)).enter(
-            chosen, values[mask], lambda n: old[:, -n:]
+            chosen, values[mask], lambda n: old[:, -n:], covariates
         )
         if unchanged := len(feed.calendar) - len(bottom.calendar):
             bottom = Panel(
@@ -67,7 +77,7 @@ def read_totals(rows: Rows, values: Array, cutoff: pd.Index, earlier: Panel | No
         selected, mask = rows.select(is_total)
         panel = selected.panel(values[mask], np.nan, earlier)
         # Totals that were summed from the bottom series share their absurd values.
-        panel.values[absurd_cells(panel.values, scan(panel.values)[0], periods_in_year(cutoff))] = np.nan
+        panel.values[find_absurd(panel.keys, panel.calendar, peaks_of(panel.values, cutoff))[:2]] = np.nan
     if panel is None or panel.calendar[-1] == cutoff[0]:
         return panel
     return panel.on(span(cutoff, min(panel.calendar[0], cutoff[0]), cutoff[0]), np.nan)

@@ -15,11 +15,12 @@ from scipy import sparse
 from sktime_coherent._core.hierarchy.structure import Hierarchy
 from sktime_coherent._core.hierarchy.sums import partial_sums
 from sktime_coherent._core.items.store import Store
+from sktime_coherent._core.series.absurd import Peaks
 from sktime_coherent._core.split.nodes import Cells, add_by_node
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.feed import Feed, set_aside
+from sktime_coherent._frames.feed import Covariates, Feed, find_absurd, peaks_of, warn_of_absurd
 from sktime_coherent._frames.keys import match_keys, series_label
-from sktime_coherent._frames.panel import Panel, read_rows
+from sktime_coherent._frames.panel import read_rows
 from sktime_coherent.distributed.table import TableColumns, constant, gather, reduce_tree
 from sktime_coherent.distributed.workers import DaskWorkers
 
@@ -33,11 +34,19 @@ class DaskStore(Store):
     """Shards of consecutive series, gathered from `table` by one shuffle and then kept on the workers.
 
     `feed` gives the keys and the calendar of the series, and the periods that are unknown.
+    `covariates` may explain a peak.
     """
 
-    def __init__(self, hierarchy: Hierarchy, table: dd.DataFrame, columns: TableColumns, feed: Feed) -> None:
+    def __init__(
+        self,
+        hierarchy: Hierarchy,
+        table: dd.DataFrame,
+        columns: TableColumns,
+        feed: Feed,
+        covariates: Covariates | None = None,
+    ) -> None:
         super().__init__(hierarchy, DaskWorkers())
-        self._table, self._columns, self._feed = table, columns, feed
+        self._table, self._columns, self._feed, self._covariates = table, columns, feed, covariates
         self.shard_size = max(1, SHARD_VALUES // len(feed.calendar))
         self._ranges = [
             slice(start, start + self.shard_size) for start in range(0, len(feed.keys), self.shard_size)
@@ -80,12 +89,31 @@ class DaskStore(Store):
         ]
         gathered = dd.from_delayed(parcels, meta=_PARCELS, verify_meta=False)
         by_shard = gathered.set_index("shard", divisions=list(range(count + 1))).to_delayed()
-        return dask.persist(
+        shards = dask.persist(
             *(
                 dask.delayed(_unpack)(part, all_keys, series, calendar, self._feed.missed)
                 for part, series in zip(by_shard, self._ranges, strict=True)
             )
         )
+        return self._without_absurd(list(shards))
+
+    def _without_absurd(self, shards: list[Delayed]) -> list[Delayed]:
+        keys, calendar = self._feed.keys, self._feed.calendar
+        parts = dask.compute(*(dask.delayed(peaks_of)(shard, calendar[-1:]) for shard in shards))
+        peaks = Peaks.joined(parts, [series.start for series in self._ranges])
+        absurd = find_absurd(keys, calendar, peaks, self._covariates)
+        warn_of_absurd(keys, calendar, absurd, "The table")
+        shard_of, row = np.divmod(absurd[0], self.shard_size)
+        for shard in np.unique(shard_of):
+            own = shard_of == shard
+            shards[shard] = dask.delayed(_unknown_at)(shards[shard], row[own], absurd[1][own]).persist()
+        return shards
+
+
+def _unknown_at(values: Array, rows: Array, periods: Array) -> Array:
+    values = values.copy()
+    values[rows, periods] = np.nan
+    return values
 
 
 def _sum_shard(summing: sparse.csc_array, values: Array) -> Cells:
@@ -132,5 +160,5 @@ def _unpack(
             " Name all columns that tell the series apart with keys=[...]."
         )
     dense.reshape(-1)[cells] = values
-    set_aside(Panel(keys[series], calendar, dense), missed, "The table")
+    dense[:, missed] = np.nan
     return dense

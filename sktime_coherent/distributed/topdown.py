@@ -16,6 +16,7 @@ from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import following
 from sktime_coherent._frames.keys import code_keys, total_mask
 from sktime_coherent._frames.panel import Panel, read_rows
+from sktime_coherent._frames.regressors import on_demand
 from sktime_coherent._frames.sales import Sales, read_totals
 from sktime_coherent._frames.windows import WINDOW, read_windows
 from sktime_coherent._sktime.forecaster import steps_after
@@ -102,5 +103,7 @@ def fit_plan(model: TopDownForecaster, source: Source, horizon: int) -> Plan:
         totals = read_totals(rows, np.maximum(rows.numbers(given[columns.target]), 0), cutoff)
     sales = Sales(Panel(feed.keys, feed.calendar, np.zeros((len(feed.keys), 0))), totals, feed)
     table = source.table[[*columns.row_names, columns.target]]
-    make_store = partial(DaskStore, table=table, columns=columns, feed=feed)
-    return Plan.fit(options, sales, in_memory(source), horizon, draw_seed(model.random_state), make_store)
+    X = in_memory(source)
+    covariates = on_demand(X if options.use_regressors else None, feed.keys, cutoff)
+    make_store = partial(DaskStore, table=table, columns=columns, feed=feed, covariates=covariates)
+    return Plan.fit(options, sales, X, horizon, draw_seed(model.random_state), make_store)

@@ -76,12 +76,14 @@ class SampledForecaster(SampleForecaster):
                 f"{type(self.forecaster).__name__} gives neither draws nor quantiles, and an order needs the "
                 "spread of demand. Wrap it in sktime's ConformalIntervals or NaiveVariance."
             )
-        sales, X = read_sales(y, self.cutoff), X if self.forecaster.get_tag("capability:exogenous") else None
+        X = X if self.forecaster.get_tag("capability:exogenous") else None
+        sales = read_sales(y, self.cutoff, X=X)
         self._record = stored.SampledRecord(draw_seed(self.random_state), sales, X, self._fitted(sales, X))
         return self
 
     def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
-        sales, X = read_sales(y, self.cutoff, self._record.sales), self._with(X)
+        X = self._with(X)
+        sales = read_sales(y, self.cutoff, self._record.sales, X)
         self._record = self._record._replace(sales=sales, X=X, forecaster=self._fitted(sales, X))
 
     def _with(self, X: pd.DataFrame | None) -> pd.DataFrame | None:

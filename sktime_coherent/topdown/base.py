@@ -183,7 +183,8 @@ class TopDownForecaster(NamedExperts, ExplainedForecaster):
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon | None) -> Self:
         options, seed = self.plan_options(), draw_seed(self.random_state)
-        self._keep(Plan.fit(options, read_sales(y, self.cutoff), X, self._usual_horizon(), seed))
+        sales = read_sales(y, self.cutoff, X=X if options.use_regressors else None)
+        self._keep(Plan.fit(options, sales, X, self._usual_horizon(), seed))
         return self
 
     def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:

@@ -123,7 +123,8 @@ class Plan:
     ) -> "Plan":
         """With new or corrected rows. A new upper series, or a history far longer than in fit, refits it."""
         record, nodes, earlier = self.record, self.series.nodes, self.record.sales.bottom
-        sales, regressors = read_sales(y, cutoff, record.sales), record.regressors
+        regressors = record.regressors
+        sales = read_sales(y, cutoff, record.sales, None if regressors is None else X, regressors)
         calendar = sales.bottom.calendar
         if regressors is not None:
             if X is not None:

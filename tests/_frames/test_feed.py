@@ -165,3 +165,36 @@ def test_the_deepest_of_several_promotions_is_kept():
     values = counts(10, 1)
     values[0, [20, 45, 90, 111]] = 40, 90, 60, 700
     np.testing.assert_array_equal(read(frame(values)), values)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_series", [2, 200])
+def test_a_peak_that_other_series_share_is_kept(n_series):
+    values = counts(10, n_series)
+    values[:2, 100] = 1400, 330
+    np.testing.assert_array_equal(read(frame(values)), values)
+
+
+@pytest.mark.parametrize("others", [[999, 999, 999], [35, 40, 30], [12_000, 9000, 11_000]])
+def test_a_code_a_busy_day_or_another_unit_shares_no_peak(others):
+    values = counts(10)
+    values[:4, 100] = max(*others, 999), *others
+    with pytest.warns(UserWarning, match="Absurd"):
+        assert np.isnan(read(frame(values))[0, 100])
+
+
+@pytest.mark.filterwarnings("error")
+def test_two_deep_promotions_are_kept():
+    values = counts(10, 1)
+    values[0, [33, 120]] = 700, 1100
+    np.testing.assert_array_equal(read(frame(values)), values)
+
+
+@pytest.mark.filterwarnings("ignore:Absurd")
+def test_a_peak_comes_back_once_other_series_report_theirs():
+    values = counts(10)
+    values[:3, -1] = 900, 300, 400
+    y = frame(values)
+    late = y.index.isin([(1, DAYS[-1]), (2, DAYS[-1])])
+    assert np.isnan(read(y[~late])[0, -1])
+    np.testing.assert_array_equal(read(y[~late], y[late]), values)

@@ -123,3 +123,14 @@ def test_totals_equal_the_local_ones(name, windows, options, tmp_path):
     result = pd.read_parquet(tmp_path).set_index(expected.index.names).sort_index()
     assert list(result.index) == list(expected.index)
     np.testing.assert_allclose(result, expected, rtol=1e-5)
+
+
+def test_peaks_are_shared_across_shards(monkeypatch):
+    monkeypatch.setattr("sktime_coherent.distributed.store.SHARD_VALUES", 180)
+    y = Y.astype(float)
+    highest = y["sales"].to_numpy().reshape(8, 90).max(axis=1)
+    rows = np.array([0, 7, 5, 3])
+    y.iloc[90 * rows + [88, 88, 88, 70], 0] = highest[rows] * [40, 50, 45, 60]
+    with pytest.warns(UserWarning, match="Absurd values: The table has 1 "):
+        result = on_dask(MODELS["retail"](), y.reset_index())
+    assert_as_local(result, MODELS["retail"](), y)
