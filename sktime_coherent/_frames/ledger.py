@@ -148,7 +148,7 @@ class Ledger:
         """(series, times, covariates) after the history. No flag is read."""
         ledger = self.with_covariates(X, self.keys)
         ledger.require(self.calendar, times, self.keys)
-        return ledger.covariates(times)
+        return ledger.covariates(times, unseen=np.nan)  # or else "not open" would mean closed
 
     def with_covariates(self, X: pd.DataFrame | None, keys: pd.DataFrame) -> Self:
         """With the covariates in `X` laid over those that are known."""
@@ -238,11 +238,11 @@ class Ledger:
                     "it. If it is known in advance, list it in covariates=[...]."
                 )
 
-    def covariates(self, times: pd.Index) -> Array:
-        """(series, times, covariates), with an indicator for each category."""
+    def covariates(self, times: pd.Index, unseen: float = -1) -> Array:
+        """(series, times, covariates), as `Regressors.at` gives them."""
         if self.regressors is None:
             return np.empty((len(self.keys), len(times), 0), np.float32)
-        return self.regressors.at(self.keys, times)
+        return self.regressors.at(self.keys, times, unseen)
 
     def _all_covariates(
         self, X: pd.DataFrame | None, history: SalesHistory, keys: pd.DataFrame, times: pd.Index

@@ -110,11 +110,12 @@ class Regressors:
         name, code = term
         return str(name) if code is None else f"{name}={self.categories[name][code]}"
 
-    def at(self, series: pd.DataFrame, times: pd.Index) -> Array:
-        """(series, times, terms), with an indicator for each category."""
+    def at(self, series: pd.DataFrame, times: pd.Index, unseen: float = -1) -> Array:
+        """(series, times, terms), with an indicator for each category. A new one has the code `unseen`."""
         parts = []
         for name, panel in self.columns.items():
             values = panel.for_series(series, times)[..., None]
+            values = np.where(values < -1, unseen, values) if name in self.unseen else values
             parts += [encode(values, code) for _, code in self.terms(name)]
         return np.concatenate([np.empty((len(series), len(times), 0)), *parts], axis=2, dtype=np.float32)
 

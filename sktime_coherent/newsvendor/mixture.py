@@ -70,6 +70,7 @@ class DemandMixture(ICGPSNewsvendor):
                 both = np.concatenate(
                     [first, np.where(ended[:, None, None], first[..., :n_items], draws)], axis=2
                 )
+                both[own.closed(series)] = 0
                 result[series] = summary.reduce(both if over is None else over(series, both))
 
         with one_blas_thread():

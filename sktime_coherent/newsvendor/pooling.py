@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.demand.completion import complete
+from sktime_coherent._core.demand.covariates import covariate_scales, shared_closures, while_open
 from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.demand.forecast import Engine
 from sktime_coherent._core.demand.pooled import PanelEffects, blocks, learn_block
@@ -25,6 +26,8 @@ _GROWTH = 1 / 12
 """By which a history grows until it is learnt from again. So an update's mean cost does not grow with it."""
 _FIRST_YEAR = 1.03
 _FEWEST = 4
+_REOPENED = 0.03
+"""A larger share of closed periods with a sale is no slip in the books."""
 ITEMS = PooledItems()
 
 
@@ -36,12 +39,25 @@ class Pooled(NamedTuple):
     """Of the history that they were learnt from."""
     due: float = 0
     """The length at which they are learnt again."""
+    closures: Array | None = None
+    """(series, covariates) values under which the other series sell nothing, or NaN."""
 
     def ahead(self, covariates: Array, lengths: Array) -> Array:
         """(series, periods, 1 or 0) effects on the periods that bring the history to these `lengths`."""
         if self.effects is None:
             return covariates[..., :0]
-        return self.effects.ahead(covariates, lengths - self.length - 1)
+        return self.closing(covariates, self.effects.ahead(covariates, lengths - self.length - 1))
+
+    def closing(self, covariates: Array, effect: Array) -> Array:
+        """The `effect`, with -inf where the `covariates` mean closed."""
+        assert self.closures is not None
+        return np.where((covariates == self.closures[:, None]).any(axis=2, keepdims=True), -np.inf, effect)
+
+    def is_outdated(self, new: Days) -> bool:
+        """Whether a covariate varies for the first time, or sales go on in what seemed a closure."""
+        sales = new.sales[np.isneginf(new.effect).any(axis=2)]
+        is_open = bool(np.count_nonzero(sales > 0) > _REOPENED * len(sales))
+        return self.effects is not None and (self.effects.is_new(new.covariates) or is_open)
 
 
 UNPOOLED = Pooled(due=math.inf)
@@ -78,7 +94,14 @@ class Pooler(NamedTuple):
             return pooled, days
         times = timeline(extend(calendar[-past:], n_ahead), past, self.rules.bank.sp)
         recent, keys = days.take(periods=slice(-past, None)), self.ledger.keys
-        demand, parts = self.demand(recent), self.parts()
+        parts = self.parts()
+        order = np.argsort(np.concatenate(parts))
+        closures = np.concatenate([shared_closures(recent.take(rows)) for rows in parts])[order]
+        pooled = pooled._replace(closures=closures)
+        recent = recent._replace(effect=pooled.closing(recent.covariates, np.zeros(1, np.float32)))
+        demand = self.demand(
+            while_open(recent, covariate_scales(recent))._replace(effect=recent.effect[..., :0])
+        )
 
         def work(rows: Array) -> tuple[PanelEffects, Array]:
             hierarchy = hierarchy_of(keys.iloc[rows])
@@ -86,23 +109,22 @@ class Pooler(NamedTuple):
 
         with one_blas_thread():
             learnt, years = zip(*run_tasks(work, parts, self.engine.workers, "Pooling"), strict=True)
-        order = np.argsort(np.concatenate(parts))
         effects = PanelEffects.joined(learnt, order)
         total = effects.of_covariates(days.covariates)
         total[:, -past:] += np.concatenate(years)[order]
-        return pooled._replace(effects=effects), days._replace(effect=total[..., None])
+        return pooled._replace(effects=effects), days._replace(
+            effect=pooled.closing(days.covariates, total[..., None])
+        )
 
     def enter(
         self, pooled: Pooled, history: SalesHistory, entries: Entries, refit: bool
     ) -> tuple[Pooled, Entries]:
         """`entries` to a `history`, with their effects. If those are learnt again, all of the past is new."""
         (past, _, new), effects, length = entries, pooled.effects, len(self.ledger.calendar)
-        is_due = length >= pooled.due or (
-            effects is not None and new is not None and effects.is_new(new.covariates)
-        )
         if new is not None:
             lengths = np.arange(length - new.sales.shape[1], length) + 1
             new = new._replace(effect=pooled.ahead(new.covariates, lengths))
+        is_due = length >= pooled.due or (new is not None and pooled.is_outdated(new))
         if pooled.due == math.inf or not (past is not None or (refit and is_due)):
             return pooled, entries._replace(new=new)
         if effects is None and not (scope := self._scope())[1]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from sktime_coherent._core.demand import bank, chronos
-from sktime_coherent._core.demand.covariates import covariate_scales
+from sktime_coherent._core.demand.covariates import covariate_scales, while_open
 from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.demand.forecast import Engine
 from sktime_coherent._core.demand.state import SalesRules
@@ -54,10 +54,10 @@ def _complete(
 ) -> Array:
     tallies, scales = units.tally(days.sales, days.sold_out), covariate_scales(days)
     unit, sp, length = rules.units(tallies), rules.cycle, days.sales.shape[1]
+    demand, days = days.sales.astype(float), while_open(days, scales)
     least = rules.least_demand(days, unit)
     start = first_sale(least)
-    series, day = np.nonzero(wanted & on_sale(least))
-    demand = days.sales.astype(float)
+    series, day = np.nonzero(wanted & on_sale(least) & ~np.isnan(least))
     if len(series) == 0:
         return demand
 

@@ -21,7 +21,7 @@ class Days(NamedTuple):
     phase: Array
     """Each period's place in the cycle: the season or, for parts of a day, the week."""
     effect: Array
-    """(series, periods, 1 or 0): the log of a factor on demand that is known beforehand, if there is one."""
+    """(series, periods, 1 or 0): the log of a factor on demand that is known beforehand. -inf is closed."""
 
     @classmethod
     def of(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sktime_coherent._core.demand import bank, chronos
+from sktime_coherent._core.demand.covariates import is_closed
 from sktime_coherent._core.demand.state import FilterState, SalesRules, chunks
 from sktime_coherent._core.draws.joint import LOGITS, joint_draws
 from sktime_coherent._core.draws.paths import PathMap
@@ -66,7 +67,7 @@ class Engine:
         from sktime_coherent._core.demand.flow import threads
 
         with threads(self.workers):
-            return chronos.quantiles(filtered.history.read(last=chronos.CONTEXT).sales, horizon, self.device)
+            return chronos.quantiles(filtered.open_days(last=chronos.CONTEXT).sales, horizon, self.device)
 
     def fill(self, result: Array, work: Callable[[slice], Array], cells_each: int, label: str) -> Array:
         """Set runs of rows of `result` to what `work` gives for them."""
@@ -167,6 +168,11 @@ class DemandForecast:
         _ = self._backbone, self._seeds
         return self._known[0]
 
+    def closed(self, rows: Array | slice = slice(None)) -> Array:
+        """(series, steps): where the covariates say that nothing can sell."""
+        covariates, effect = (part[rows] for part in self._known)
+        return is_closed(covariates, self.filtered.scales[rows], effect)
+
     def draws(self, rows: Array | slice, n_samples: int) -> Array:
         """(series, steps, samples) joint draws of some series.
 
@@ -211,6 +217,7 @@ class DemandForecast:
         filtered, unit, phase = self.filtered, self.units[rows], self.phase[self.steps - 1]
         covariates, effect = (part[rows] for part in self._known)
         offset = filtered.next_offsets(rows)[:, phase] + effect.sum(axis=2)
+        offset[self.closed(rows)] = -np.inf
         own = filtered.rules.own_covariates(covariates, filtered.scales[rows], effect)
         ahead = Ahead(self.steps, phase, own, offset)
         features, anchors = step_features(filtered.values[rows], unit, filtered.rules.bank, ahead)

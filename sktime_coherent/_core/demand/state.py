@@ -10,7 +10,7 @@ import numpy as np
 
 from sktime_coherent._core.demand import bank, profile
 from sktime_coherent._core.demand.bank import Bank, Readings
-from sktime_coherent._core.demand.covariates import covariate_scales, outgrown, standardise
+from sktime_coherent._core.demand.covariates import covariate_scales, outgrown, standardise, while_open
 from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.demand.settings import ReadingSettings
 from sktime_coherent._core.parallel import run_tasks
@@ -111,7 +111,7 @@ class SalesRules:
     def read(self, days: Days, unit: Array, scales: Array, first: int = 0) -> Readings:
         """The periods from `first` on, as the filters take them. It needs the `reach` before them too."""
         covariates = self.own_covariates(days.covariates[:, first:], scales, days.effect)
-        days = self.timed(days, unit)
+        days = self.timed(while_open(days, scales), unit)
         new = days.take(periods=slice(first, None))
         offset, least = new.effect.sum(axis=2, dtype=float), self.least_demand(new, unit)
         if self.n_days:
@@ -144,12 +144,16 @@ class FilterState:
         """The unit of each series."""
         return self.rules.units(self.tallies)
 
+    def open_days(self, rows: Array | slice = slice(None), last: int | None = None) -> Days:
+        """As `SalesHistory.read`, but unknown while closed."""
+        return while_open(self.history.read(rows, last), self.scales[rows])
+
     def next_offsets(self, rows: Array | slice) -> Array:
         """(series, phases) offsets of the coming periods, without their known effects."""
         rules = self.rules
         if not rules.n_days:
             return np.zeros((len(self.tallies[rows]), rules.cycle))
-        days = rules.timed(self.history.read(rows, rules.reach), rules.units(self.tallies[rows]))
+        days = rules.timed(self.open_days(rows, rules.reach), rules.units(self.tallies[rows]))
         return profile.next_offsets(days, rules.bank.sp, rules.n_days, rules.settings)
 
     def appended(self, days: Days, workers: int) -> Self:
@@ -157,7 +161,7 @@ class FilterState:
         tallies = units.tally(days.sales, days.sold_out, self.tallies)
         state = replace(self, history=self.history.appended(days), tallies=tallies, values=self.values.copy())
         state = state.taking_in(days.sales.shape[1], workers)
-        rescaled = outgrown(self.scales, days.covariates) & units.has_sold(tallies)
+        rescaled = outgrown(self.scales, days) & units.has_sold(tallies)
         opening = self.rules.settings.opening * self.rules.bank.sp * self.rules.n_days
         is_young = (self.values[:, bank.CLOCK] < opening) & units.has_sold(tallies)
         return state.reread((state.units != self.units) | rescaled | is_young, workers)

@@ -9,7 +9,7 @@ import torch
 from tqdm import tqdm
 
 from sktime_coherent._core.demand import bank, chronos
-from sktime_coherent._core.demand.covariates import covariate_scales
+from sktime_coherent._core.demand.covariates import covariate_scales, is_closed
 from sktime_coherent._core.demand.days import Days
 from sktime_coherent._core.demand.episodes import Episodes
 from sktime_coherent._core.demand.flow import Head, build_head
@@ -151,7 +151,8 @@ def _examples(
     )
     used, row = np.unique(series, return_inverse=True)
     days = Days.of(sales, sold_out, phase, episodes.covariates).take(used)
-    readings = rules.read(days, unit[used], covariate_scales(days))
+    scales = covariate_scales(days)
+    readings = rules.read(days, unit[used], scales)
     # The offset of the same place in the first cycle after the origin, which has not seen the days between.
     offset = readings.offset[row, origin + (step - 1) % rules.cycle]
     queries = bank.Queries(row, origin, step, readings.covariates[row, day], phase[day], offset)
@@ -164,7 +165,11 @@ def _examples(
     target, censored = sales[series, day], sold_out[series, day]
     if episodes.demand is not None:
         target, censored = episodes.demand[series, day], np.zeros_like(censored)
-    kept = (anchors[:, bank.SCALE] > 0) & ~np.isnan(target)
+    kept = (
+        (anchors[:, bank.SCALE] > 0)
+        & ~np.isnan(target)
+        & ~is_closed(days.covariates, scales, days.effect)[row, day]
+    )
     if not kept.any():
         raise ValueError("There is too little to train on: no series has known days after its first sale.")
     return Examples(*(field[kept] for field in (features, anchors, unit[series], target, censored)))

@@ -56,9 +56,8 @@ def place_orders(rule: OrderRule, demand: DemandForecast, levels: Array, caps: A
         orders = np.where(demand.mean_cdf(low, high) < levels[:, None], high, low)
     floor = learning_floor(demand.filtered, levels, demand.phase[demand.steps - 1])
     floor = np.where(lot == demand.units[:, None], floor, whole_lots(floor, lot, up=True))
-    return np.minimum(
-        np.maximum(orders, floor), np.minimum(whole_lots(caps[:, None], lot, up=False), caps[:, None])
-    )
+    most = np.minimum(whole_lots(caps[:, None], lot, up=False), caps[:, None])
+    return np.where(demand.closed(), 0, np.minimum(np.maximum(orders, floor), most))
 
 
 def complete_paths(
@@ -77,7 +76,7 @@ def complete_paths(
         filtered.rules,
         len(phases),
     )
-    past, n_series, offsets = filtered.history.read(rows), len(state), filtered.next_offsets(rows)
+    past, n_series, offsets = filtered.open_days(rows), len(state), filtered.next_offsets(rows)
     age = state[:, bank.CLOCK].astype(int)
     generators = [
         np.random.default_rng([*seed, clock])

@@ -63,7 +63,7 @@ def test_features_do_not_read_the_day_that_they_describe():
     whole, cut = (
         bank.run(
             bank.new_state(1, WEEKLY, 0),
-            rules.read(days(part), unit, np.zeros((1, 3, 0))),
+            rules.read(days(part), unit, np.zeros((1, 5, 0))),
             unit,
             WEEKLY,
             queries,
