@@ -1,4 +1,4 @@
-"""Where sales are read: days that a feed missed, and absurd values, become unknown.
+"""Where sales are read: days that a feed missed, a store's late rows, and absurd values, become unknown.
 
 The reading follows from the rows received so far, however they were cut into updates. So a late row or a
 correction leaves no trace, and a peak that turns out to recur comes back.
@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from sktime_coherent._frames.calendar import (
     weekly_period,
 )
 from sktime_coherent._frames.keys import match_keys, series_label
+from sktime_coherent._frames.late import late_cells, silent_groups
 from sktime_coherent._frames.panel import Panel, Rows, count_rows
 from sktime_coherent._frames.spacing import check_series, check_spacing, no_calendar, sampled
 
@@ -53,6 +55,10 @@ class Feed:
     """Which periods."""
     absurd: tuple[Array, Array, Array]
     """The series, periods and values."""
+    silence: Array
+    """Each series' periods since its last row."""
+    late: tuple[Array, Array] = _NO_CELLS[:2]
+    """The series and periods whose rows are still to come."""
 
     @classmethod
     def open(cls, rows: Rows, values: Array, covariates: Covariates | None = None) -> tuple[Self, Panel]:
@@ -67,18 +73,48 @@ class Feed:
         largest, sold, total = scan(history.values)
         everywhere = np.ones(len(sold), bool)
         activity = Activity(everywhere, everywhere, sold, total)
-        return cls(history.keys, history.calendar, activity, largest, ~everywhere, _NO_CELLS)
+        return cls(
+            history.keys,
+            history.calendar,
+            activity,
+            largest,
+            ~everywhere,
+            _NO_CELLS,
+            np.zeros(len(history.keys), np.int64),
+        )
 
     @classmethod
-    def of_table(cls, keys: pd.DataFrame, calendar: pd.Index, activity: Activity, name: str) -> Self:
-        """For a history that lies elsewhere, and of which only the `activity` is known here."""
-        missed = check_missed(calendar, activity, name)
-        warn_of_missed(calendar, missed, name)
-        return cls(keys, calendar, activity, scan(np.zeros((0, 1)))[0], missed, _NO_CELLS)
+    def of_table(
+        cls,
+        keys: pd.DataFrame,
+        calendar: pd.Index,
+        activity: Activity,
+        silence: Array,
+        read: Callable[[Array], Array],
+    ) -> Self:
+        """For a history that lies elsewhere, of which ``read(series)`` fetches some."""
+        missed = check_missed(calendar, activity, "The table")
+        warn_of_missed(calendar, missed, "The table")
+        late = _find_late(
+            keys,
+            calendar,
+            silence,
+            len(calendar),
+            lambda series: np.where(missed, np.nan, read(series)),
+            "The table",
+        )
+        return cls(keys, calendar, activity, scan(np.zeros((0, 1)))[0], missed, _NO_CELLS, silence, late)
 
     def without_series(self) -> Self:
-        """With only what is known of the periods."""
-        return replace(self, keys=self.keys[:0])
+        """With only what is known of the periods, and the series that are late."""
+        kept, series = np.unique(self.late[0], return_inverse=True)
+        return replace(
+            self, keys=self.keys.iloc[kept], silence=self.silence[kept], late=(series, self.late[1])
+        )
+
+    def on_time(self, keys: pd.DataFrame) -> pd.DataFrame:
+        """Those of the `keys` whose rows are not late."""
+        return keys[~np.isin(match_keys(keys, self.keys), self.late[0])] if len(self.late[0]) else keys
 
     def enter(
         self, rows: Rows, values: Array, read: Callable[[int], Array], covariates: Covariates | None = None
@@ -92,9 +128,9 @@ class Feed:
             if len(recent.keys) == len(self.keys) and (feed := self._continued(recent, rows, values)):
                 return feed, recent
         whole = read(len(self.calendar))
-        if self.missed.any() or len(self.absurd[0]):
+        if self.missed.any() or len(self.absurd[0]) or len(self.late[0]):
             whole = whole.copy()
-            whole[:, self.missed], whole[self.absurd[:2]] = 0, self.absurd[2]
+            whole[:, self.missed], whole[self.late], whole[self.absurd[:2]] = 0, 0, self.absurd[2]
         return self._settle(
             rows.panel(values, onto=Panel(self.keys, self.calendar, whole)), rows, values, self, covariates
         )
@@ -103,14 +139,19 @@ class Feed:
         """With the periods after the first of `recent`, unless they call for a look at the whole history."""
         largest, sold, total = scan(recent.values[:, 1:], self.largest)
         new = _activity(recent.calendar[1:], rows, values, sold, total)
-        if largest.suspects().any() or len(self.absurd[0]):
+        if largest.suspects().any() or len(self.absurd[0]) or len(self.late[0]):
             return None
         calendar = span(self.calendar, self.calendar[0], recent.calendar[-1])
         activity = Activity(*map(np.concatenate, zip(self.activity, new, strict=True)))
         missed = np.r_[self.missed, np.zeros(len(sold), bool)]
         if not np.array_equal(find_missed(calendar, activity), missed):
             return None
-        return replace(self, calendar=calendar, activity=activity, largest=largest, missed=missed)
+        silence = _silence(self.keys, calendar, rows, self)
+        if silent_groups(self.keys, calendar, silence, len(sold)):
+            return None
+        return replace(
+            self, calendar=calendar, activity=activity, largest=largest, missed=missed, silence=silence
+        )
 
     @classmethod
     def _settle(
@@ -136,7 +177,11 @@ class Feed:
         is_new = ~np.isin(absurd[0] * len(calendar) + absurd[1], were_absurd)
         warn_of_absurd(keys, calendar, [part[is_new] for part in absurd], rows.name)
         sales[:, missed] = sales[absurd[:2]] = np.nan
-        return cls(keys, calendar, activity, largest, missed, absurd), panel
+        silence = _silence(keys, calendar, rows, earlier)
+        n_new = len(calendar) if earlier is None else int(np.count_nonzero(calendar > earlier.calendar[-1]))
+        late = _find_late(keys, calendar, silence, n_new, sales.__getitem__, rows.name)
+        sales[late] = np.nan
+        return cls(keys, calendar, activity, largest, missed, absurd, silence, late), panel
 
 
 def peaks_of(sales: Array, calendar: pd.Index, largest: Largest | None = None) -> Peaks:
@@ -151,6 +196,38 @@ def find_absurd(
     if covariates is None:
         return peaks.absurd(len(calendar))
     return peaks.absurd(len(calendar), lambda series: covariates(keys.iloc[series], calendar))
+
+
+def _silence(keys: pd.DataFrame, calendar: pd.Index, rows: Rows, earlier: Feed | None) -> Array:
+    """Each series' periods since its last row, among these `rows` and the `earlier` ones."""
+    silence, last = np.full(len(keys), len(calendar)), rows.last_periods()
+    parts = [(rows.keys, rows.calendar, np.where(last < 0, len(calendar), len(rows.calendar) - 1 - last))]
+    for own, stretch, since in parts + (
+        [(earlier.keys, earlier.calendar, earlier.silence)] if earlier else []
+    ):
+        at = slice(None) if own is keys or own.equals(keys) else match_keys(own, keys)
+        silence[at] = np.minimum(silence[at], since + np.count_nonzero(calendar > stretch[-1]))
+    return silence
+
+
+def _find_late(
+    keys: pd.DataFrame,
+    calendar: pd.Index,
+    silence: Array,
+    n_new: int,
+    read: Callable[[Array], Array],
+    name: str,
+) -> tuple[Array, Array]:
+    if (whole := WHOLE_FEED.get()) is None:
+        groups = silent_groups(keys, calendar, silence, n_new)
+        return late_cells(groups, keys, calendar, read, partial(find_missed, calendar), name)
+    if not len(whole.keys):
+        return whole.late
+    series, period = (
+        match_keys(whole.keys, keys)[whole.late[0]],
+        locate(calendar, whole.calendar)[whole.late[1]],
+    )
+    return series[series >= 0], period[series >= 0]
 
 
 def _check_first(rows: Rows, values: Array) -> None:

@@ -48,7 +48,7 @@ def read_keys(index: pd.Index, name: str) -> tuple[pd.DataFrame, Array]:
     for codes in run_codes:
         if codes.min() < 0:
             raise ValueError(f"{name} has a missing key, at {index[heads[codes.argmin()]]}.")
-    one_run, run_series = _distinct(run_codes, len(heads))
+    one_run, run_series = distinct_rows(run_codes, len(heads))
     names = [f"level_{i}" if key is None else key for i, key in enumerate(index.names[:-1])]
     if len(set(names)) < len(names):
         raise ValueError(f"The index levels of {name} need distinct names, but are {names}.")
@@ -60,7 +60,7 @@ def read_keys(index: pd.Index, name: str) -> tuple[pd.DataFrame, Array]:
     return keys, np.repeat(order.astype(np.int32)[run_series], np.diff(heads, append=len(index)))
 
 
-def _distinct(codes: list[Array], n: int) -> tuple[Array, Array]:
+def distinct_rows(codes: list[Array], n: int) -> tuple[Array, Array]:
     """Number the distinct rows of non-negative `codes` in sorted order; also give one row of each."""
     number, size = np.zeros(n, np.int64), 1
     for code in codes:
@@ -76,7 +76,7 @@ def _distinct(codes: list[Array], n: int) -> tuple[Array, Array]:
 
 def group_keys(keys: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
     """The distinct rows of `keys`, sorted, and where each row went."""
-    example, number = _distinct(list(code_keys(keys)[0].T), len(keys))
+    example, number = distinct_rows(list(code_keys(keys)[0].T), len(keys))
     return keys.iloc[example].reset_index(drop=True), number
 
 

@@ -106,7 +106,9 @@ class Ledger:
         ledger = replace(self.with_covariates(X, keys), keys=keys, calendar=calendar, feed=feed)
         n_new = int(np.count_nonzero(window > end))
         if n_new:
-            ledger.require(self.calendar, window[-n_new:][~feed.missed[-n_new:]], self.keys, observed=True)
+            ledger.require(
+                self.calendar, window[-n_new:][~feed.missed[-n_new:]], feed.on_time(self.keys), observed=True
+            )
 
         n_past = len(window) - n_new
         before = _widened(history.read(last=n_past), source, n_past)
@@ -141,8 +143,10 @@ class Ledger:
 
     def unmiss(self, sales: Array, flags: Array) -> None:
         """In the last periods' `sales`: a series that has no row because it was sold out sold nothing."""
-        if self.feed is not None and self.feed.missed.any():
-            sales[(flags == 1) & self.feed.missed[-sales.shape[1] :]] = 0
+        if (feed := self.feed) is not None and (feed.missed.any() or len(feed.late[0])):
+            lacking = np.tile(feed.missed, (len(sales), 1))
+            lacking[feed.late] = True
+            sales[(flags == 1) & lacking[:, -sales.shape[1] :]] = 0
 
     def future(self, X: pd.DataFrame | None, times: pd.Index) -> Array:
         """(series, times, covariates) after the history. No flag is read."""

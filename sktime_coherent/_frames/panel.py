@@ -79,6 +79,17 @@ class Rows:
         """The key and time of a row, for messages."""
         return series_label(self.keys, self.series[row], self.calendar[self.period[row]])
 
+    def last_periods(self) -> Array:
+        """The period of each series' last row, or -1."""
+        last = np.full(len(self.keys), -1)
+        if self.is_sorted:
+            ends = np.searchsorted(self.series, np.arange(len(last) + 1, dtype=self.series.dtype))
+            has_rows = np.diff(ends) > 0
+            last[has_rows] = self.period[ends[1:][has_rows] - 1]
+        else:
+            np.maximum.at(last, self.series, self.period.astype(last.dtype))
+        return last
+
     def numbers(self, column: pd.Series) -> Array:
         """A column as floats, refusing text and infinities. Missing values become NaN."""
         if column.dtype.kind not in "biuf":

@@ -21,11 +21,15 @@ class Sales:
     """Non-negative demand up to a common last period."""
 
     bottom: Panel
-    """Absent rows are zeros. Missed periods and absurd values are NaN."""
+    """Absent rows are zeros. Missed periods, late rows and absurd values are NaN."""
     totals: Panel | None
     """The ``"__total"`` rows that were given, if any. Absent rows are NaN."""
     feed: Feed | None = None
     """Of the bottom series, unless they lie elsewhere."""
+
+    def on_time(self, keys: pd.DataFrame) -> pd.DataFrame:
+        """Those of the `keys` whose rows are not late."""
+        return keys if self.feed is None else self.feed.on_time(keys)
 
     def received_after(self, stamp: Any) -> pd.Index:
         """The periods after `stamp`, without those that the feed missed."""

@@ -46,5 +46,8 @@ def _complete(known: list[Hashable], imputer: Any, y: pd.DataFrame, X: Any) -> p
     assert feed is not None
     # Rows were added at the periods that the partition lacked. Those that the whole table lacks go again.
     is_added = demand.index.get_level_values(-1).isin(feed.calendar[feed.activity.rows == 0])
+    if len(feed.keys):  # and so do those of a store that is late
+        late = feed.keys.iloc[feed.late[0]].assign(**{y.index.names[-1]: feed.calendar[feed.late[1]]})
+        is_added |= demand.index.isin(pd.MultiIndex.from_frame(late))
     demand = demand[~is_added | (demand.iloc[:, 0] > 0)]
     return (demand.join(X[known]) if known else demand).reset_index()

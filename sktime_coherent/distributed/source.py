@@ -12,6 +12,7 @@ import pandas as pd
 
 from sktime_coherent._core.hierarchy.formula import formula_keys
 from sktime_coherent._core.series.gaps import Activity
+from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import covering, span
 from sktime_coherent._frames.feed import Feed
 from sktime_coherent._frames.keys import group_keys
@@ -110,8 +111,15 @@ def read_source(table: dd.DataFrame, columns: TableColumns, X: Any, found: Surve
         rows = read_rows(some.index, "The table", like=calendar)
         check_series(rows.calendar, rows.keys, rows.series, rows.period, rows.name)
     activity = Activity(*(np.bincount(at, found.activity[name], len(stretch)) for name in Activity._fields))
+
+    def read(series: Array) -> Array:
+        some = rows_of(table[[*columns.row_names, columns.target]], columns, found.keys.iloc[series])
+        rows = read_rows(some.index, "The table", like=calendar)
+        return rows.panel(np.maximum(rows.numbers(some[columns.target]), 0)).on(stretch, 0).values
+
+    silence = len(stretch) - 1 - at[found.stamps.get_indexer(found.last)]
     return Source(
-        table, columns, X, found, calendar, Feed.of_table(found.keys, stretch, activity, "The table")
+        table, columns, X, found, calendar, Feed.of_table(found.keys, stretch, activity, silence, read)
     )
 
 

@@ -95,18 +95,20 @@ class DaskStore(Store):
                 for part, series in zip(by_shard, self._ranges, strict=True)
             )
         )
-        return self._without_absurd(list(shards))
+        return self._set_aside(list(shards))
 
-    def _without_absurd(self, shards: list[Delayed]) -> list[Delayed]:
+    def _set_aside(self, shards: list[Delayed]) -> list[Delayed]:
+        """With absurd values and late rows unknown."""
         keys, calendar = self._feed.keys, self._feed.calendar
         parts = dask.compute(*(dask.delayed(peaks_of)(shard, calendar[-1:]) for shard in shards))
         peaks = Peaks.joined(parts, [series.start for series in self._ranges])
         absurd = find_absurd(keys, calendar, peaks, self._covariates)
         warn_of_absurd(keys, calendar, absurd, "The table")
-        shard_of, row = np.divmod(absurd[0], self.shard_size)
+        series, period = map(np.concatenate, zip(absurd[:2], self._feed.late, strict=True))
+        shard_of, row = np.divmod(series, self.shard_size)
         for shard in np.unique(shard_of):
             own = shard_of == shard
-            shards[shard] = dask.delayed(_unknown_at)(shards[shard], row[own], absurd[1][own]).persist()
+            shards[shard] = dask.delayed(_unknown_at)(shards[shard], row[own], period[own]).persist()
         return shards
 
 

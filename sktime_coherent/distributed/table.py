@@ -55,6 +55,8 @@ class Survey(NamedTuple):
     """Positive values less negative ones."""
     negative: str | None
     """The key and time of a negative value."""
+    last: pd.Index
+    """The time of each series' last row."""
 
     @property
     def stamps(self) -> pd.Index:
@@ -128,7 +130,8 @@ def _survey_part(part: pd.DataFrame, columns: TableColumns, totals_apart: bool) 
     values = pd.to_numeric(part[columns.target], errors="coerce").to_numpy("float64", na_value=np.nan)
     chosen = slice(None) if is_bottom.all() else is_bottom[series]
     activity = pd.DataFrame(Activity.of(period[chosen], values[chosen], len(stamps))._asdict(), stamps)
-    negative = values < 0
+    negative, order, last = values < 0, stamps.argsort(), np.zeros(len(keys), np.int64)
+    np.maximum.at(last, series, order.argsort()[period])
     return Survey(
         keys[is_bottom],
         np.bincount(series)[is_bottom],
@@ -136,6 +139,7 @@ def _survey_part(part: pd.DataFrame, columns: TableColumns, totals_apart: bool) 
         part[~is_bottom[series]],
         int(np.count_nonzero(values > 0) - np.count_nonzero(negative)),
         str(index[int(negative.argmax())]) if negative.any() else None,
+        stamps[order[last[is_bottom]]],
     )
 
 
@@ -143,12 +147,13 @@ def _join_surveys(surveys: list[Survey | None]) -> Survey | None:
     parts = [part for part in surveys if part is not None]
     if not parts:
         return None
-    keys, n_rows, activity = parts[0][:3]
+    (keys, n_rows, activity), last = parts[0][:3], parts[0].last
     if filled := [part for part in parts if len(part.keys)]:
         keys, series = group_keys(
             pd.concat([part.keys for part in filled], ignore_index=True).infer_objects()
         )
         n_rows = np.bincount(series, np.concatenate([part.n_rows for part in filled])).astype(np.int64)
+        last = pd.Index(pd.concat([part.last.to_series() for part in filled]).groupby(series).max())
         activity = pd.concat([part.activity for part in filled]).groupby(level=0).sum()
     return Survey(
         keys,
@@ -157,4 +162,5 @@ def _join_surveys(surveys: list[Survey | None]) -> Survey | None:
         pd.concat([part.totals for part in parts if len(part.totals)] or [parts[0].totals]),
         sum(part.balance for part in parts),
         next((part.negative for part in parts if part.negative), None),
+        last,
     )

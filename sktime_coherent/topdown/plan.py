@@ -130,7 +130,10 @@ class Plan:
             if X is not None:
                 regressors = read_regressors(X, sales.bottom.keys, cutoff, regressors)
             regressors.require(
-                earlier.calendar, sales.received_after(earlier.calendar[-1]), earlier.keys, True
+                earlier.calendar,
+                sales.received_after(earlier.calendar[-1]),
+                sales.on_time(earlier.keys),
+                True,
             )
         if not nodes.describes(sales):
             nodes = self.options.nodes(sales)

@@ -134,3 +134,16 @@ def test_peaks_are_shared_across_shards(monkeypatch):
     with pytest.warns(UserWarning, match="Absurd values: The table has 1 "):
         result = on_dask(MODELS["retail"](), y.reset_index())
     assert_as_local(result, MODELS["retail"](), y)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_late_store(name):
+    table = Y.join(X["stockout"]) if name != "retail" else Y
+    store, _, date = (table.index.get_level_values(level) for level in range(3))
+    table = table[(store != store[-1]) | (date < date[-3])]
+    with pytest.warns(UserWarning, match="Late rows: The table"):
+        result = on_dask(MODELS[name](), table.reset_index(), 4)
+    with pytest.warns(UserWarning, match="Late rows: y"):
+        assert_as_local(
+            result, MODELS[name](), table[["sales"]], table[["stockout"]] if name != "retail" else None
+        )
