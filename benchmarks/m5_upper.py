@@ -49,8 +49,11 @@ ABLATIONS = {
     "without the days around events": auto(windows=()),
     "without borrowing the mean effect": auto(borrowed=0),
     "without roots and outlier clipping": auto(sparse=-1),
+    "without the same days of earlier years": auto(year_rate=0),
+    "without a trend": auto(slope_rates=()),
+    "without neighbours": auto(neighbours=0),
     "with fixed weights of the smoothers": auto(penalties=(1e12, 1e12)),
-    "without widening the backtest's spread": auto(widening=1, extra_tail=0),
+    "without widening the backtest's spread": auto(widening=1, few_widening=0, extra_tail=0),
     "with Gaussian reconciliation": Variant(["auto"], change=lambda forecast: forecast._replace(tail=None)),
 }
 

@@ -30,7 +30,8 @@ _AUTO_SETTINGS_1 = {
     "season_rates": (0.3, 0.08), "season_base_rate": 0.7, "shift": 6.0, "gap_rate": 0.01,
     "prior": (0.05, 0.2, 0.2, 0.05, 0.0, 0.1, 0.4), "common_scale": 0.5, "penalties": (2.0, 100.0),
     "level_power": 0.65, "volatility_power": 0.3, "peak_doubt": 0.3, "growth_power": 0.35, "widening": 1.16,
-    "extra_tail": 0.08, "lasting": 0.0,
+    "extra_tail": 0.08, "lasting": 0.0, "trend_rate": 0.0, "slope_rates": (), "year_rate": 0.0,
+    "year_base_rate": 0.0, "neighbours": 0, "rescales": False, "few_widening": 0.0,
 }  # fmt: skip
 """The constants that format 1 did not store."""
 
@@ -48,7 +49,8 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
 
 def _member(old: Any) -> Any:
     if type_name(old) == "auto":
-        return typed("auto", old, settings=typed("auto-settings", _AUTO_SETTINGS_1))
+        terms = typed("auto-terms", old["terms"], rise=0.0, weeks_52=0)
+        return typed("auto", old, settings=typed("auto-settings", _AUTO_SETTINGS_1), terms=terms)
     if type(old) is list:  # a trial forecast held a spread in the place of quantiles
         return [typed("series-model", model, _trial=None) for model in old]
     return old if type(old) is dict else None  # Chronos-2 stood for itself, and has no state

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from sktime_coherent._core.upper.auto.candidates import find_neighbours
 from sktime_coherent._core.upper.auto.design import Design
 from sktime_coherent._core.upper.auto.effects import Regression
-from sktime_coherent._core.upper.auto.filters import smooth, whiten
+from sktime_coherent._core.upper.auto.filters import follow_slope, smooth, whiten
 from sktime_coherent._core.upper.auto.model import fit_auto, forecast_auto
 from sktime_coherent._core.upper.auto.settings import AutoSettings
 
@@ -49,17 +50,65 @@ def test_whitening_a_fixed_level_is_demeaning(rng):
 def test_levels_are_exponentially_weighted_means(rng):
     values, rates, origins = rng.normal(size=(1, 28)), np.array([0.3, 0.05]), np.array([0, 9, 27])
     values[0, [4, 9]] = np.nan
-    result = smooth(values, rates, np.array([0.1]), 7, origins, np.ones(3, int), 0.7, 6.0, 0.01)[0]
+    bank = smooth(
+        values, np.zeros((1, 28)), rates, np.array([0.1]), 7, origins, np.ones(3, int), 0.7, 6, 0.01
+    )
+    result = bank[:, 0].T
     for column, rate in enumerate(rates):
         assert_allclose(
             result[:, column], pd.Series(values[0]).ewm(alpha=rate, ignore_na=True).mean()[origins]
         )
 
 
+def test_no_smoother_lags_behind_a_line_with_gaps():
+    line = 3 + 0.5 * np.arange(60.0)
+    values, origins = np.where(np.arange(60) % 9 == 7, np.nan, line)[None], np.array([59, 12, 30])
+    slopes = follow_slope(values, 0.4, np.array([0.005, 0.15]))[0]
+    assert_allclose(slopes[0, origins], 0.5)
+    rates = np.array([0.3, 0.05, 0.004])
+    bank = smooth(values, np.full((1, 60), 0.5), rates, rates[:1], 7, origins, np.ones(3, int), 0.7, 6, 0.01)
+    assert_allclose(bank[:, 0], [*[line[origins]] * 3, np.zeros(3)], atol=1e-9)
+
+
+def test_neighbours_are_the_series_that_move_alike(rng):
+    groups = np.arange(30) // 10
+    values = rng.normal(size=(3, 300))[groups] + rng.normal(size=(30, 300)) + 2 * rng.normal(size=300)
+    rows, columns = find_neighbours(values, AutoSettings()).nonzero()
+    assert len(rows) == 30 * 8 and (groups[rows] == groups[columns]).all() and (rows != columns).all()
+
+
+@pytest.mark.parametrize(
+    ("length", "horizon", "period", "freq"),
+    [(8, 3, 4, "QS"), (14, 7, 7, "D"), (24, 12, 12, "MS"), (60, 28, 7, "D"), (120, 28, 7, "D")],
+)
+@pytest.mark.parametrize(("first", "last"), [(10, 310), (100, 200), (300, 200)])
+def test_a_steep_line_is_continued_from_a_short_history(rng, length, horizon, period, freq, first, last):
+    truth = first + (last - first) * np.arange(length + horizon) / length
+    result = forecast(noisy(rng, truth[:length], 12, 0.02), horizon, period=period, freq=freq)
+    assert_allclose(result.mean.mean(axis=0), truth[length:], rtol=0.08)
+
+
+@pytest.mark.parametrize("length", [60, 120, 400])
+@pytest.mark.parametrize("fall", [False, True])
+def test_a_steep_trend_that_has_ended_is_not_carried_on(rng, length, fall):
+    ramp = 100 + 200 * np.minimum(np.arange(length) / (length / 2), 1)
+    truth = 400 - ramp if fall else ramp
+    result = forecast(noisy(rng, truth, 12), 28)
+    error = result.mean.mean(axis=0) - truth[-1]
+    assert (np.sign(truth[-1] - truth[0]) * error).max() < 15
+    assert (np.abs(error) < 2 * result.sd.mean(axis=0)).all()
+
+
+def test_recalls_a_year_that_keeps_its_weekdays_and_not_its_dates(rng):
+    truth = np.resize(rng.normal(100, 8, 364), 1128)
+    error = forecast(noisy(rng, truth[:1100], 8), 28).mean - truth[1100:]
+    assert error.std() < 0.5 * truth[1100:].std()
+
+
 def test_regression_is_ridge_on_the_rows_that_are_not_held_out(rng):
     shared, own, values = rng.normal(size=(60, 4)), rng.normal(size=(3, 60, 1)), rng.normal(size=(3, 60))
     shared[:, 1], values[2, :9] = 0, np.nan
-    design = Design(shared, own, np.array([1]), np.zeros(4, int), np.zeros(4, bool), np.zeros(4, bool))
+    design = Design(shared, own, np.array([1]), np.zeros(4, int), *np.zeros((3, 4), bool))
     penalty, blocks = rng.uniform(1, 9, (3, 4)), [slice(20, 30), slice(50, 60)]
     result = Regression(values, design, AutoSettings(), blocks).solve(penalty, borrow=False)
     for row in range(3):

@@ -37,6 +37,10 @@ class Terms(NamedTuple):
     """Positions of the regressors that also act on the periods around them."""
     phased: Array
     """Positions of the regressors whose effect depends on the phase of the season."""
+    rise: float
+    """Of the straight line, in a period; 0 for none."""
+    weeks_52: int
+    """Periods in 52 weeks; 0 if the time of year has no effect, or if that is the season."""
 
 
 class Design(NamedTuple):
@@ -54,6 +58,8 @@ class Design(NamedTuple):
     """(k,) whether a column is a harmonic of the year."""
     sharp: Array
     """(k,) whether a column makes brief peaks, such as holidays, which never repeat exactly."""
+    trend: Array
+    """(k,) whether a column is the straight line, which only keeps a trend out of the other effects."""
 
     def head(self, length: int) -> "Design":
         """The first `length` periods."""
@@ -75,7 +81,7 @@ def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:
     dates : (T,) datetime64 array or None
     period : int
     """
-    year, month, years, anniversaries = 0, 0, 0.0, np.zeros(0, int)
+    year, month, weeks_52, years, anniversaries = 0, 0, 0, 0.0, np.zeros(0, int)
     if dates is not None and len(dates) > 1:
         spacing = (dates[-1] - dates[0]) / np.timedelta64(1, "D") / (len(dates) - 1)
         years = float(spacing * len(dates) / _YEAR)
@@ -87,6 +93,8 @@ def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:
             anniversaries = _anniversaries(y, dates, period)
         if year and abs(period * spacing - _YEAR) < spacing:
             period = 1  # 52 weeks drift against the year
+        elif year:
+            weeks_52 = round(364 / spacing)
     if (~np.isnan(y)).sum(axis=1).max() <= period:
         period = 1
 
@@ -99,7 +107,8 @@ def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:
     on = at_phase @ X.mean(axis=0)
     mixed = np.minimum(on, at_phase.sum(axis=1, keepdims=True) - on) >= _TIMES_A_PHASE
     phased = np.flatnonzero(switch & (mixed.mean(axis=0) > 0.5))
-    return Terms(period, year, month, years, anniversaries, scales, events, phased[:_MOST_PHASED])
+    phased, rise = phased[:_MOST_PHASED], 1 / y.shape[1]
+    return Terms(period, year, month, years, anniversaries, scales, events, phased, rise, weeks_52)
 
 
 def build_design(terms: Terms, X: Array, dates: Array | None, settings: AutoSettings) -> Design:
@@ -110,13 +119,17 @@ def build_design(terms: Terms, X: Array, dates: Array | None, settings: AutoSett
         *_calendar_blocks(terms, season, dates),
         *_regressor_blocks(terms, season[:, :6], X, settings.windows),
     ]
+    if terms.rise:
+        blocks.append(("trend", terms.rise * np.arange(length)[:, None]))
     names = np.repeat([name for name, _ in blocks], [block.shape[-1] for _, block in blocks])
     differs = np.repeat([block.ndim == 3 for _, block in blocks], [block.shape[-1] for _, block in blocks])
     shared = np.hstack([block if block.ndim == 2 else np.zeros(block.shape[1:]) for _, block in blocks])
     own = np.concatenate([block for _, block in blocks if block.ndim == 3] or [np.zeros((1, length, 0))], 2)
     groups = np.unique(names, return_inverse=True)[1]
-    yearly, sharp = ([name.startswith(start) for name in names] for start in ("year", _SHARP))
-    return Design(shared, own, np.flatnonzero(differs), groups, np.array(yearly, bool), np.array(sharp, bool))
+    kinds = (
+        np.array([name.startswith(start) for name in names], bool) for start in ("year", _SHARP, "trend")
+    )
+    return Design(shared, own, np.flatnonzero(differs), groups, *kinds)
 
 
 def _calendar_blocks(terms: Terms, season: Array, dates: Array | None) -> Iterator[tuple[str, Array]]:

@@ -1,6 +1,6 @@
 """The default upper model: calendar and regressor effects, plus smoothers weighted by a backtest.
 
-On the root scale, a series is a shrunk regression plus a moving level and a drifting season. Fitting runs
+On the root scale, a series is a shrunk regression plus a moving level, trend and season. Fitting runs
 one backtest, in which each block of outcomes is left out of the regression that forecasts it. That gives
 the weights of the smoothers at each step, and then the spread, the tails and the correlation of the errors.
 """
@@ -12,12 +12,13 @@ import numpy as np
 
 from sktime_coherent._core.parallel import one_blas_thread
 from sktime_coherent._core.typing import Array
+from sktime_coherent._core.upper.auto.candidates import Candidates, find_neighbours
 from sktime_coherent._core.upper.auto.design import Design, Terms, build_design, choose_terms
 from sktime_coherent._core.upper.auto.effects import Regression
 from sktime_coherent._core.upper.auto.filters import clip_outliers
 from sktime_coherent._core.upper.auto.settings import AutoSettings
 from sktime_coherent._core.upper.auto.spread import fit_spread
-from sktime_coherent._core.upper.auto.stack import fit_weights, smoothers
+from sktime_coherent._core.upper.auto.stack import fit_weights
 from sktime_coherent._core.upper.base_forecast import BaseForecast, step_correlation
 from sktime_coherent._core.upper.protocol import UpperData
 
@@ -158,7 +159,9 @@ def fit_auto(
     first = max(length - _SPAN, length // 4)
     outcomes = np.unique(np.linspace(first, length - 1, _OUTCOMES).round().astype(int))
     recency = 0.5 ** ((length - 1 - outcomes) / (_RECENCY * (length - first)))
-    start, corrections = _backtest(cleaned, design, penalty, period, outcomes, steps, settings, workers)
+    neighbours = find_neighbours(cleaned - design.effect(rough), settings)
+    candidates = Candidates(cleaned, design, neighbours, period, terms.weeks_52, settings)
+    start, corrections = _backtest(candidates, penalty, outcomes, steps, workers)
     weights = fit_weights(corrections, cleaned[:, None, outcomes] - start, recency, settings)
 
     origins = outcomes - steps[:, None]
@@ -193,14 +196,20 @@ def forecast_auto(parameters: AutoParameters, y: Array, X: Array, dates: Array |
     design = build_design(parameters.terms, X, dates, settings)
     past = design.head(length)
     cleaned, scales = series.clean(past, parameters.coefficients)
-    effect = design.effect(Regression(cleaned, past, settings).solve(parameters.penalty)[0])
+    coefficients = Regression(cleaned, past, settings).solve(parameters.penalty)[0]
+    neighbours = find_neighbours(cleaned - past.effect(parameters.coefficients), settings)
+    candidates = Candidates(
+        cleaned, design, neighbours, parameters.period, parameters.terms.weeks_52, settings
+    )
 
     steps, origin = np.arange(1, X.shape[1] - length + 1), np.array([length - 1])
-    level, corrections = smoothers(cleaned - effect[:, :length], parameters.period, origin, steps, settings)
+    start, corrections = candidates.at(coefficients, origin.repeat(len(steps)), steps)
     # Unknown values at the end of a history count as steps.
     ahead = steps + series.known[:, ::-1].argmax(axis=1)[:, None]
     between = np.stack([np.interp(ahead, parameters.steps, row) for row in np.eye(len(parameters.steps))], 2)
-    forecast = level + effect[:, length:] + (corrections * (between @ parameters.weights)).sum(axis=2)
+    forecast = start + (np.stack(np.broadcast_arrays(*corrections), 2) * (between @ parameters.weights)).sum(
+        2
+    )
     forecast[_closed(y, parameters.period)] = 0
     peaks = design.effect(parameters.coefficients * design.sharp)[:, length:]
     mean, size = series.restore(np.nan_to_num(forecast), peaks, scales, origin)
@@ -224,25 +233,18 @@ def _closed(y: Array, period: int) -> Array:
 
 
 def _backtest(
-    cleaned: Array,
-    design: Design,
-    penalty: Array,
-    period: int,
-    outcomes: Array,
-    steps: Array,
-    settings: AutoSettings,
-    workers: int,
+    candidates: Candidates, penalty: Array, outcomes: Array, steps: Array, workers: int
 ) -> tuple[Array, Array]:
-    """(n, steps, outcomes) effects plus reference levels, and the smoothers' corrections to them."""
-    folds = np.array_split(outcomes, min(4 if cleaned.shape[1] > _OUTCOMES else 8, len(outcomes)))
-    held_out = [slice(fold[0], fold[-1] + 1) for fold in folds]
-    solutions = Regression(cleaned, design, settings, held_out, workers).solve(penalty)
-    starts, corrections = [], []
+    """(n, steps, outcomes) first forecasts, and (n, steps, outcomes, F) corrections to them."""
+    values, shape = candidates.values, (len(penalty), len(steps), len(outcomes))
+    folds = np.array_split(np.arange(shape[2]), min(4 if values.shape[1] > _OUTCOMES else 8, shape[2]))
+    held_out = [slice(outcomes[fold[0]], outcomes[fold[-1]] + 1) for fold in folds]
+    solutions = Regression(values, candidates.design, candidates.settings, held_out, workers).solve(penalty)
+    found: Array = np.empty(0)
     for fold, solution in zip(folds, solutions, strict=True):
-        effect = design.effect(solution)
-        level, correction = smoothers(
-            cleaned - effect, period, fold - steps[:, None], steps[:, None], settings
-        )
-        starts.append(level + effect[:, None, fold])
-        corrections.append(correction)
-    return np.concatenate(starts, axis=2), np.concatenate(corrections, axis=2)
+        origins = outcomes[fold] - steps[:, None]
+        start, corrections = candidates.at(solution, origins.ravel(), steps.repeat(len(fold)))
+        found = found if found.size else np.empty((1 + len(corrections), *shape))
+        for place, part in zip(found, [start, *corrections], strict=True):
+            place[..., fold[0] : fold[-1] + 1] = part.reshape(-1, *origins.shape)
+    return found[0], np.moveaxis(found[1:], 0, -1)

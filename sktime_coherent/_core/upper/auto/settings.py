@@ -28,6 +28,11 @@ class AutoSettings(NamedTuple):
     year_doubt: float = 4.0
     """In few years, drift passes for a yearly pattern: its penalty is times 1 + this / years."""
 
+    trend_rate: float = 0.4
+    """Of the level whose lag shows a trend."""
+    slope_rates: tuple[float, ...] = (0.005, 0.15, 0.03)
+    """Of the long-run slope, and of the recent ones that limit it. Without any there is no trend."""
+
     level_rates: tuple[float, ...] = (0.15, 1.0, 0.4, 0.05, 0.015, 0.004)
     """Of the smoothers' levels. The first is the reference, and the others are measured from it."""
     season_rates: tuple[float, ...] = (0.3, 0.08)
@@ -37,11 +42,19 @@ class AutoSettings(NamedTuple):
     """A slow level restarts when it lags by this many times its usual gap, which shows a lasting shift."""
     gap_rate: float = 0.01
     """The rate at which that usual gap adapts."""
+    year_rate: float = 0.4
+    """Of the deviations 52 weeks apart. They keep the weekday, as many holidays do and dates do not."""
+    year_base_rate: float = 0.02
+    """Per period, of the level from which those are measured."""
     prior: tuple[float, ...] = (0.05, 0.2, 0.2, 0.05, 0.0, 0.1, 0.4)
     """Weights of the other levels and the seasons, where the backtest says nothing."""
     common_scale: float = 0.5
     """Of the smoothers' means over series, which are thus shrunk harder than a series' own."""
-    penalties: tuple[float, float] = (2.0, 100.0)
+    neighbours: int = 8
+    """Each series also sees the levels of so many others, whose changes are most like its own."""
+    rescales: bool = True
+    """Whether the backtest may enlarge or shrink the regression's effects."""
+    penalties: tuple[float, float] = (1.0, 300.0)
     """Of the smoothers' weights that all series share, and of each series' departure from those."""
 
     level_power: float = 0.65
@@ -54,7 +67,9 @@ class AutoSettings(NamedTuple):
     """Beyond the last step of the backtest, the spread grows with this power of the step."""
     lasting: float = 0.1
     """The share of an error's variance that is the same at every step, beyond what its growth shows."""
-    widening: float = 1.16
+    widening: float = 1.03
     """The backtest flatters, since the penalties and weights have seen its outcomes."""
+    few_widening: float = 0.8
+    """The more so, the fewer they are: this over the root of their number is added."""
     extra_tail: float = 0.08
     """Its spread is uncertain too, which adds this to the inverse degrees of freedom."""

@@ -54,7 +54,8 @@ def fit_spread(
         factor, tail = max(ratios[best].mean(), 1.0), float(1 / _DEGREES[best])
     residuals = (np.clip(standard, -_LARGEST, _LARGEST) * np.sqrt(recency)).reshape(len(errors), -1)
     residuals = residuals[:, :: 1 + residuals.shape[1] // _MOST_RESIDUALS].astype(np.float32)
-    return settings.widening * factor * scale, min(tail + settings.extra_tail, _HEAVIEST_TAIL), residuals
+    widening = settings.widening + settings.few_widening / np.sqrt(len(recency))
+    return widening * factor * scale, min(tail + settings.extra_tail, _HEAVIEST_TAIL), residuals
 
 
 def _mean_absolute(errors: Array, steps: Array, recency: Array) -> Array:
