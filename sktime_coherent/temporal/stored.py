@@ -123,6 +123,7 @@ def _combiner_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
             dict(zip(names, values, strict=True)),
             learner=typed(f"{expert}-settings", learner),
             features=typed("feature-settings", _FEATURES_1),
+            young=typed("feature-settings", _FEATURES_1),
         )
         for expert, (values, learner) in _EXPERTS_1.items()
     }

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import signal, stats
 from sktime.forecasting.naive import NaiveForecaster
 
 from sktime_coherent import TemporalCoherentCombiner as Combiner
@@ -27,7 +27,7 @@ def seasonal(n, length, period=12, seed=0):
 
 def test_the_filter_is_exponential_smoothing_with_a_drift():
     y = seasonal(1, 40)
-    levels, _, _ = smooth(y, np.array([0.7]), np.array([[0.5]]))
+    levels, *_ = smooth(y, np.array([0.7]), np.array([[0.5]]), np.zeros(1))
     detrended = pd.Series(y[0] - 0.7 * np.arange(-39, 1))
     assert levels[0, 0] == pytest.approx(detrended.ewm(alpha=0.5, adjust=False).mean().iloc[-1])
 
@@ -128,3 +128,17 @@ def test_smoothing_joins_other_experts():
     assert_allclose(
         pickle.loads(pickle.dumps(mixed)).predict_experts()[["ets", "theta"]], alone.predict_experts()
     )
+
+
+def test_a_departure_that_fades_is_forecast_to_fade():
+    departures = signal.lfilter([1], [1, -0.7], np.random.default_rng(0).normal(0, 5, (40, 400)))
+    point = Combiner().fit(panel(100 + departures, "D"), fh=range(1, 8)).predict().to_numpy().reshape(40, 7)
+    best = 100 + departures[:, -1:] * 0.7 ** np.arange(1, 8)
+    assert np.abs(point - best).mean() < 0.4 * np.abs(100 + departures[:, -1:] - best).mean()
+
+
+def test_the_band_allows_for_a_trend_that_has_begun_to_bend():
+    time, rng = np.arange(48), np.random.default_rng(0)
+    values = 200 + 1.5 * np.maximum(time - 32, 0) + rng.normal(size=(100, 48)).cumsum(axis=1)
+    high = Combiner(n_samples=300).fit(panel(values[:, :40], "Q"), fh=[8]).predict_quantiles(alpha=[0.95])
+    assert (values[:, -1] < high.to_numpy()[:, 0]).mean() > 0.6

@@ -43,7 +43,7 @@ class BuiltIn(NamedTuple):
         low, high = X.min(axis=(1, 2)), X.max(axis=(1, 2))
         model = {"centre": X.mean(axis=(1, 2)), "spread": np.where(high > low, X.std(axis=(1, 2)), np.inf)}
         model["year"] = np.array(len(cycles) >= self.settings.features.shortest_year)
-        features = self._features(model, history, blocks, cycles, self._recent(history, cycles))
+        features = self._features(model, history, blocks, cycles, self._recent(model, history, cycles))
         target = features.scale.forward(history.values[cycles] @ blocks.summing().T)
         weights = recency(len(cycles), self.settings.half_life) * (features.scale.spread[:, 0] > 0)
         limit = self.settings.bend * np.arcsinh(self.settings.features.largest_target / self.settings.bend)
@@ -55,7 +55,7 @@ class BuiltIn(NamedTuple):
         self, model: dict[str, Array], history: CycleHistory, blocks: Layout, origins: Array, leads: int
     ) -> Array:
         """See `Expert`. With nothing to learn from, the last cycle is repeated."""
-        recent, forecasts = self._recent(history, origins), []
+        recent, forecasts = self._recent(model, history, origins), []
         for lead in range(leads):
             if model:
                 features = self._features(model, history, blocks, origins + lead, recent)
@@ -65,16 +65,19 @@ class BuiltIn(NamedTuple):
             recent = np.concatenate([recent[:, 1:], forecasts[-1][:, None, blocks.length == 1]], axis=1)
         return np.stack(forecasts, axis=1)
 
-    def _recent(self, history: CycleHistory, origins: Array) -> Array:
+    def _shown(self, model: dict[str, Array]) -> FeatureSettings:
+        return self.settings.features if model.get("year") else self.settings.young
+
+    def _recent(self, model: dict[str, Array], history: CycleHistory, origins: Array) -> Array:
         """(origins, lookback, period) values before each origin. The first stands in for earlier cycles."""
-        settings = self.settings.features
+        settings = self._shown(model)
         cycles = np.maximum(origins[:, None] + np.arange(-settings.lookback, 0), 0)
         return without_spikes(history.values[cycles], settings.spike)
 
     def _features(
         self, model: dict[str, Array], history: CycleHistory, blocks: Layout, cycles: Array, recent: Array
     ) -> Features:
-        settings = self.settings.features
+        settings = self._shown(model)
         # Each cycle is prepared once, though it lies in the lookback of many.
         needed, window = np.unique(cycles[:, None] + np.arange(-settings.lookback, 1), return_inverse=True)
         X = (history.regressors(needed) - model["centre"][:, None, None]) / model["spread"][:, None, None]

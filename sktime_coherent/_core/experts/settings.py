@@ -144,15 +144,17 @@ class ExpertSettings(NamedTuple):
     features: FeatureSettings = FeatureSettings()
     refits_per_doubling: int = 4
     """Of a short history, to which each cycle adds much. The quick experts can afford more."""
+    young: FeatureSettings = FeatureSettings()
+    """In place of `features` until their `shortest_year`: there are too few long lookbacks to learn from."""
 
 
 _MONTH = FeatureSettings(lookback=28, scale_half_life=10)
 _TWO_MONTHS = FeatureSettings(lookback=56, scale_half_life=25)
 SETTINGS = {
-    "arx": ExpertSettings(3, 365, 1000, 32, ArxSettings(), refits_per_doubling=8),
+    "arx": ExpertSettings(3, 365, 1000, 32, ArxSettings(), refits_per_doubling=16),
     "boosting": ExpertSettings(2, 730, 1460, 64, BoostingSettings()),
-    "kernel": ExpertSettings(2, 1000, 1460, 32, KernelSettings(), _MONTH, refits_per_doubling=8),
-    "network": ExpertSettings(2, 1000, 1460, 64, NetworkSettings(), _TWO_MONTHS),
+    "kernel": ExpertSettings(2, 1000, 1460, 32, KernelSettings(), _MONTH, refits_per_doubling=16),
+    "network": ExpertSettings(2, 1000, 1460, 64, NetworkSettings(), _TWO_MONTHS, refits_per_doubling=8),
 }
 """The curves follow the last weeks, so the regressions on top of them can learn from years. No lookback is
 best, but experts with different ones err differently, which is worth 1% in their combination."""

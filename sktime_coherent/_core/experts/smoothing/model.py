@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
+from sktime_coherent._core.experts.smoothing.passing import fit_passing
 from sktime_coherent._core.experts.smoothing.seasons import find_season, mean_of_known
 from sktime_coherent._core.experts.smoothing.settings import SmoothingSettings
 from sktime_coherent._core.experts.smoothing.theta import fit_theta, smooth
@@ -50,6 +51,8 @@ class Smoothed(NamedTuple):
     """(n,) how far the drift may be off."""
     gap: Array
     """(n,) unknown values at the end."""
+    passing: Array
+    """(n, 3) what a fading departure adds to both methods. See `fit_passing`."""
 
 
 def fit_smoothed(y: Array, X: Array, levels: list[int], period: int, settings: SmoothingSettings) -> Smoothed:
@@ -78,7 +81,7 @@ def fit_smoothed(y: Array, X: Array, levels: list[int], period: int, settings: S
     z = adjusted ** power[:, None]
 
     states, (theta, smoothing) = _fit_levels(z, levels, settings)
-    errors = smooth(z, theta.drift, theta.alpha[:, None])[2]
+    errors = smooth(z, theta.drift, theta.alpha[:, None], np.zeros(1))[2]
     count = (~np.isnan(errors)).sum(axis=1)
     size = np.sqrt(mean_of_known(errors**2, 1, recency(z.shape[1], settings.noise_half_life)))
     shocks = np.full((len(y), _KEPT_ERRORS), np.nan)
@@ -90,9 +93,15 @@ def fit_smoothed(y: Array, X: Array, levels: list[int], period: int, settings: S
     noise = np.where(count, size[:, 0] * inflation, 0.5 * np.abs(theta.level))
     alpha = np.sqrt(settings.persistence**2 + (theta.alpha**2 + smoothing[:, 0] ** 2) / 2)
     response = np.column_stack([alpha, smoothing[:, 1] / 2, smoothing[:, 3]])
-    drift_error = np.hypot(
-        settings.drift_doubt * theta.drift_error, settings.drift_change * (theta.drift - theta.sure_drift)
+    # By how much a period the level has lately moved beyond the drift.
+    lately = recency(z.shape[1], settings.turn_half_life * max(period, 4))
+    turn = theta.alpha * mean_of_known(errors, 1, lately)[:, 0]
+    doubts = (
+        settings.drift_doubt * theta.drift_error,
+        settings.drift_change * (theta.drift - theta.sure_drift),
+        settings.turn * turn,
     )
+    drift_error = np.linalg.norm(doubts, axis=0)
     factor, offset = season.factor[:, -period:].copy(), season.offset[:, -period:].copy()
     gap = np.isnan(z[:, ::-1]).argmin(axis=1)
     return Smoothed(
@@ -108,6 +117,7 @@ def fit_smoothed(y: Array, X: Array, levels: list[int], period: int, settings: S
         response,
         drift_error,
         gap,
+        fit_passing(z, theta.drift, settings),
     )
 
 
@@ -123,6 +133,8 @@ def block_forecasts(fit: Smoothed, seen: Array, X: Array, blocks: Layout) -> Arr
     steps = (np.arange(1, horizon + 1) + (lengths[:, None] - 1) / 2) / lengths[:, None]
     paths = level + drift * steps + trend * damping * (1 - damping**steps) / (1 - damping)
     paths = np.where(np.isnan(paths), paths[:, :, -1:], paths)
+    shift, departure, fade = fit.passing.T[..., None, None, None]
+    paths += shift + departure * fade ** np.arange(1, horizon + 1)
     effect, parts = regression(fit, X)[:, None], []
     before = np.repeat(seen[:, None], len(METHODS), axis=1)
     for number, k in enumerate(lengths):

@@ -39,21 +39,29 @@ class SmoothingSettings(NamedTuple):
     """The slope's t-statistic at which Theta keeps half of the rest."""
     sure_drift: float = 30
     """The same for the share that ETS does not damp. Only a nearly straight line comes this high."""
+    fades: tuple[float, ...] = (0.25, 0.45, 0.65, 0.8)
+    """What may be left of a passing departure after a period."""
+    fade_doubt: float = 8
+    """Log-likelihood that such a departure must gain over plain smoothing. Less hurts short series."""
     fewest_blocks: int = 6
     """A level with fewer blocks takes the forecast of the single periods."""
     level_power: float = -2
     """A block's weight is its length to this power. Long blocks give few values to learn from."""
 
-    noise_half_life: float = 36
+    noise_half_life: float = 20
     """In periods, of a one-step error's weight in the spread."""
     noise: float = 1.0
     """Factor on those errors, which are in sample and so too small."""
     persistence: float = 0.1
     """The least share of an error that lasts. Any level moves in the end."""
-    drift_doubt: float = 1.4
+    drift_doubt: float = 1.0
     """Standard errors of the slope that a path's slope is off by."""
     drift_change: float = 0.5
     """The share of the slope that it is off by besides, since trends break."""
+    turn: float = 2
+    """The same for how far the recent slope departs from it. A trend that has begun to bend may go on so."""
+    turn_half_life: float = 3
+    """In cycles of at least four periods, of that recent slope. A shorter one takes noise for a bend."""
     disagreement: float = 1.0
     """Standard deviations that are added for each unit by which the experts differ from their combination."""
     margin: float = 0.05

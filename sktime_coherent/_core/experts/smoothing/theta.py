@@ -35,7 +35,7 @@ def fit_theta(y: Array, settings: SmoothingSettings) -> Theta:
     rounding = 1e-20 * mean_of_known(y**2, 1) + 1e-300
 
     def averaged(drift: Array) -> tuple[Array, ...]:
-        levels, squares, _ = smooth(y, drift, np.tile(alphas, (len(y), 1)))
+        levels, squares, *_ = smooth(y, drift, np.tile(alphas, (len(y), 1)), 0 * alphas)
         likelihood = -(count[:, None] - 1) / 2 * np.log(squares + rounding)
         weights = softmax(likelihood, 1)
         return tuple(
@@ -54,23 +54,27 @@ def fit_theta(y: Array, settings: SmoothingSettings) -> Theta:
 
 
 @compiled()
-def smooth(y: Array, drift: Array, alphas: Array) -> tuple[Array, Array, Array]:
-    """The last levels and the sums of squared errors for (n, L) `alphas`, and the first one's (n, T) errors.
+def smooth(y: Array, drift: Array, alphas: Array, fades: Array) -> tuple[Array, Array, Array, Array]:
+    """Smooth (n, T) values at (n, L) rates, expecting the (L,) shares `fades` of a departure to remain.
 
-    The level starts as the running mean, so that it needs no initial value.
+    It gives the last levels, the sums of squared errors, the first rate's (n, T) errors, and the last
+    departures from the levels. The level starts as the running mean, so that it needs no initial value.
     """
     levels, squares, errors = np.zeros(alphas.shape), np.zeros(alphas.shape), np.full(y.shape, np.nan)
+    departures = np.zeros(alphas.shape)
     for i in range(len(y)):
         seen = 0
         for t in range(y.shape[1]):
             known = not np.isnan(y[i, t])
             seen += known
             if known and seen > 1:
-                errors[i, t] = y[i, t] - levels[i, 0] - drift[i]
+                errors[i, t] = y[i, t] - levels[i, 0] - drift[i] - fades[0] * departures[i, 0]
             for j in range(alphas.shape[1] if seen else 0):
                 levels[i, j] += drift[i]
+                departures[i, j] *= fades[j]
                 if known:
-                    error = y[i, t] - levels[i, j]
+                    error = y[i, t] - levels[i, j] - departures[i, j]
                     levels[i, j] += max(alphas[i, j], 1 / seen) * error
+                    departures[i, j] = y[i, t] - levels[i, j]
                     squares[i, j] += error**2 * (seen > 1)
-    return levels, squares, errors
+    return levels, squares, errors, departures
