@@ -139,7 +139,8 @@ class Feed:
         """With the periods after the first of `recent`, unless they call for a look at the whole history."""
         largest, sold, total = scan(recent.values[:, 1:], self.largest)
         new = _activity(recent.calendar[1:], rows, values, sold, total)
-        if largest.suspects().any() or len(self.absurd[0]) or len(self.late[0]):
+        has_sold = largest.n_sales > self.largest.n_sales
+        if ((largest.suspects() | self.largest.suspects()) & has_sold).any() or len(self.late[0]):
             return None
         calendar = span(self.calendar, self.calendar[0], recent.calendar[-1])
         activity = Activity(*map(np.concatenate, zip(self.activity, new, strict=True)))
