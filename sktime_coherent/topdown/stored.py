@@ -49,7 +49,7 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
 
 def _member(old: Any) -> Any:
     if type_name(old) == "auto":
-        terms = typed("auto-terms", old["terms"], rise=0.0, weeks_52=0)
+        terms = typed("auto-terms", old["terms"], rise=0.0, weeks_52=0, easter_step=0.0)
         return typed("auto", old, settings=typed("auto-settings", _AUTO_SETTINGS_1), terms=terms)
     if type(old) is list:  # a trial forecast held a spread in the place of quantiles
         return [typed("series-model", model, _trial=None) for model in old]

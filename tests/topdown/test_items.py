@@ -200,3 +200,43 @@ def test_stores_that_close_for_the_first_time_give_nothing_to_the_others(named):
     model = E2ETDForecaster(available=named, n_samples=200).fit(y, X=X.loc[y.index], fh=range(1, 8))
     found = model.predict(X=X.drop(y.index))["sales"].unstack().to_numpy()
     assert_allclose([found[:200].max(), found[200:].mean()], [0, 20], rtol=0.03)
+
+
+WEEKS = pd.date_range("2021-01-03", periods=220, freq="W")
+
+
+def test_growth_is_no_yearly_pattern_and_partly_goes_on():
+    years = np.arange(130) / 52
+    rates = np.tile([0.3, -0.3], 20)[:, None]
+    truth = 2000 * np.exp(rates * years) * (1 + 0.3 * np.sin(2 * np.pi * years))
+    ratio = (mean(fitted(truth, 104, WEEKS, upper=[()])) / truth[:, 104:]).mean(axis=1)
+    standing_still = 0.3 * (years[104:] - years[103]).mean()
+    assert np.abs(np.log(ratio)).mean() < 0.5 * standing_still
+
+
+@pytest.mark.parametrize("times", [DAYS, WEEKS])
+def test_a_peak_moves_with_easter(times):
+    sundays = pd.to_datetime(["2021-04-04", "2022-04-17", "2023-04-09", "2024-03-31"])
+    before = times.isin([sunday - pd.Timedelta(days=days) for sunday in sundays for days in range(1, 8)])
+    truth = np.full((30, 1), 500.0) * (1 + before * np.tile([0.6, 0], 15)[:, None])
+    past, end = times.searchsorted(["2024-03-10", "2024-04-20"])
+    found = mean(fitted(truth[:, :end], past, times, upper=[()]))
+    np.testing.assert_allclose(found.reshape(15, 2, -1).mean(axis=0), truth[:2, past:end], rtol=0.05)
+
+
+def test_a_price_index_does_not_carry_chance_drift_on():
+    rng = np.random.default_rng(0)
+    truth = 1000 * np.exp((rng.normal(0, 0.005, (60, 1)) * (np.arange(117) < 78)).cumsum(axis=1))
+    index = 100 + np.arange(117) * rng.uniform(0.1, 0.3, (60, 1))
+    with_index = fitted(truth, 78, WEEKS, {"index": index}, random_state=0)
+    np.testing.assert_allclose(mean(with_index), mean(fitted(truth, 78, WEEKS, random_state=0)), rtol=0.01)
+
+
+@pytest.mark.parametrize("last_sale", [100, 125, 140, 152])
+def test_the_zeros_after_a_last_sale_do_not_change_an_items_lift(last_sale):
+    offer = np.zeros((6, 210))
+    offer[:, :196] = weeks_on_offer(6, 28)
+    truth = 200 * (1 + 2 * offer)
+    truth[1, last_sale:] = 0
+    lifts = fitted(truth, 203, columns={"offer": offer}).learned_effects()["offer", "lift"]
+    np.testing.assert_allclose(lifts, 2, atol=0.12)

@@ -97,7 +97,7 @@ def learn_block(
         for term, values in zip(getattr(fitted.model, name).terms, coefficients.T, strict=True):
             if term.kind == "value":
                 slope[:, term.covariate] = values
-    year = fitted.parts.get("yearly", np.zeros((n, past + n_ahead))).astype(np.float32)
+    year = fitted.of_year()
     return PanelEffects(slope, usual, size, logged, year[:, past:]), year[:, :past]
 
 

@@ -1,11 +1,11 @@
 """Holidays from the data: working days that look like Sundays, on dates that did so in earlier years."""
 
 import numpy as np
-from dateutil.easter import easter
 from scipy.signal import lfilter
 from scipy.special import expit
 
 from sktime_coherent._core.experts.settings import HistorySettings
+from sktime_coherent._core.series.seasons import days_since_easter
 from sktime_coherent._core.typing import Array
 
 FIRST_MONDAY = np.datetime64("1970-01-05")
@@ -37,8 +37,7 @@ def holiday_chances(values: Array, X: Array, first: int, settings: HistorySettin
     years, months = dates.astype("M8[Y]"), dates.astype("M8[M]")
     year, month = (years - years[0]).astype(int), months.astype(int) % 12
     day, days_left = (dates - months).astype(int), (months + 1 - dates).astype(int)
-    easters = np.array([easter(number.year) for number in np.unique(years).tolist()], "M8[D]")
-    since_easter = (dates - easters[year]).astype(int)
+    since_easter = days_since_easter(dates)
     weekday = 35 * month + days % 7
     # Each rule numbers the days within a year, with 0 for none. Holidays by weekday are the rarer kind.
     rules = [

@@ -61,6 +61,16 @@ class Batch:
         year = effects.parts["yearly"][:, periods] if "yearly" in effects.parts else np.zeros_like(moved)
         return Exposure(self.factor[:, periods], (np.minimum(moved**2, 4), np.minimum(year**2, 1)))
 
+    def _ahead(self, future: slice) -> Exposure:
+        """The `exposure` of the future, with growth, which fades over the years."""
+        (factor, (moved, year)), scaled, settings = self.exposure(future), self.scaled, self.settings
+        years = np.arange(1, factor.shape[1] + 1) / scaled.year
+        # A slow mover's change over a year is mostly one of its range and its stock, and does not go on.
+        growth = settings.growth_kept * self.effects.growth / (1 + scaled.shift)
+        factor = factor * np.exp(growth * np.log1p(years).astype(np.float32))
+        is_tried = self.timeline.past / scaled.year + years % 1 >= 2
+        return Exposure(factor, (moved, np.where(is_tried, 1, settings.new_year_doubt) * year))
+
     def rates(self, origins: Array) -> Rates:
         """The series' rates as of some origins."""
         return find_rates(self.scaled, self.factor, self.unit, self.items.groups, origins)
@@ -73,10 +83,7 @@ class Batch:
             self.settings,
             slice(self.timeline.past, -LOOK_AHEAD),
         )
-        rates, exposure = self.rates(np.array([self.timeline.past])).at(slice(None), 0), self.exposure(future)
-        exposure = exposure._replace(
-            doubts=(exposure.doubts[0], settings.new_year_doubt * exposure.doubts[1])
-        )
+        rates, exposure = self.rates(np.array([self.timeline.past])).at(slice(None), 0), self._ahead(future)
         mean, variance, lasting = blend.moments(rates, exposure, settings)
         mean, sd = mean * scaled.mean, np.sqrt(variance) * scaled.mean
         factor = uplift(mean, sd, self.unit[:, None], in_outage(rates, settings), blend.shapes, settings)
@@ -138,12 +145,8 @@ class Batch:
     def bare_levels(self) -> Array:
         """What each series sold of late without its effects. One that has ended goes by its last sales."""
         scaled, past = self.scaled, self.timeline.past
-        sold, expected = scaled.sales > 0, self.factor[:, :past] * self.usual
-        since = scaled.known * ~np.logical_or.accumulate(sold[:, ::-1], axis=1)[:, ::-1]
-        due = since.sum(axis=1) * sold.sum(axis=1) / np.maximum((scaled.known - since).sum(axis=1), 1)
-        weights = (scaled.known - since * (due > self.settings.surprising)[:, None]) * recency(
-            past, _LIKE_HALF_LIFE
-        )
+        expected = self.factor[:, :past] * self.usual
+        weights = scaled.selling * recency(past, _LIKE_HALF_LIFE)
         return (scaled.sales * scaled.mean * weights).sum(axis=1) / (
             (expected * weights).sum(axis=1) + 1e-300
         )

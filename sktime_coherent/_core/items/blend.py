@@ -22,6 +22,7 @@ from sktime_coherent._core.typing import Array
 
 _STEPS_PER_STAGE = 7
 _OUTLIER = 30.0
+_DRIFT_CLIP, _LARGEST_DRIFT = 1.8, 0.2
 _BY_EXPOSURE, _NOISE_TERMS = 2, 3
 """The first terms of the variance grow as the exposure does, and the rest as its square. The first do not
 last."""
@@ -241,7 +242,8 @@ def _fit_stage(
     )
     level = (terms * weights[kind]).sum(axis=1)
 
-    mean = level.astype(np.float32)[:, None] * e
+    drift = _drift(target, level, precision, rows[: len(settings.signal_to_noise) + 1]) / (1 + rates.shift)
+    mean = (level * np.exp(drift)).astype(np.float32)[:, None] * e
     errors, terms = y - mean, _variance_terms(rates, level)
     variances = np.tile(priors[1], (len(rows), 1))
     precision = 1 / (
@@ -287,6 +289,19 @@ def _fit_stage(
     )
     common = _ratio(between_peers, lasting * possible, 1 / (members @ total), 1.0)
     return weights, variances, lasting, common, mean, variance
+
+
+def _drift(target: Array, level: Array, precision: Array, rows: list[Array]) -> Array:
+    """How far, in logs, the level was off for all of each kind's `rows`: a robust mean, and 0 for other rows.
+
+    That is the luck of the backtest's months. Left in the errors, it would shift every forecast's quantiles.
+    """
+    errors, drift = 2 * (target - level) / (target + level + 1e-9), np.zeros(len(level))
+    for kind in rows:
+        weight = precision[kind] / (precision[kind].sum() + 1e-9)
+        limit = _DRIFT_CLIP * weight @ np.abs(errors[kind])
+        drift[kind] = weight @ errors[kind].clip(-limit, limit)
+    return drift.clip(-_LARGEST_DRIFT, _LARGEST_DRIFT)
 
 
 def _without_shocks(table: Array, errors: Array, precision: Array, group: Array) -> Array:

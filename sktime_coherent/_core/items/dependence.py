@@ -28,7 +28,8 @@ def find_dependence(scaled: Scaled, effect: Array, groups: Sequence[Array]) -> t
         A member of each series' cluster.
     """
     error, weight = scaled.errors(effect)
-    scores = (scaled.blocks.centred(error, weight) * np.sqrt(weight))[:, -_PERIODS:]
+    blocks = scaled.blocks_of(scaled.settings.passing_days)
+    scores = (blocks.centred(error, weight) * np.sqrt(weight))[:, -_PERIODS:]
     length = max(float(np.median(np.minimum(scaled.count, scores.shape[1]))), 1.0)
     limit = _CLIP / np.sqrt(np.count_nonzero(scores, axis=1)[:, None] + TINY, dtype=np.float32)
     scores = _normalised(np.clip(_normalised(scores), -limit, limit))

@@ -6,6 +6,7 @@ series settles the terms and their priors. After that, any batch of series is fi
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,17 +14,17 @@ import numpy as np
 from sktime_coherent._core.hierarchy.structure import group_sums
 from sktime_coherent._core.items.data import Groups, Items, Timeline
 from sktime_coherent._core.items.design import Design
+from sktime_coherent._core.items.growth import yearly_growth
 from sktime_coherent._core.items.pooling import Prior, design_effects, learnt_variance, own_effects, pool
-from sktime_coherent._core.items.scaled import Blocks, Scaled
-from sktime_coherent._core.items.terms import Scale, Term, build_design, calendar_terms, further_terms
+from sktime_coherent._core.items.scaled import FEWEST_BLOCKS, Blocks, Scaled
+from sktime_coherent._core.items.terms import Scale, Term, build_design, calendar_terms, drifts, further_terms
 from sktime_coherent._core.items.yearly import BANDS, own_recurrence, yearly_design, yearly_terms
 from sktime_coherent._core.typing import Array
 
 _N_TIERS = 5
 _LARGEST_EFFECT, _LARGEST_STEP = 6.0, 1.5
 _SIGNIFICANT = 3.0
-_SETTLED, _MOST_ROUNDS, _VARIANCE_ROUNDS = 0.02, 4, 2
-_FEWEST_BLOCKS = 6
+_SETTLED, _MOST_ROUNDS, _VARIANCE_ROUNDS = 0.004, 4, 2
 _OVERLAP, _PRIOR_EVIDENCE, _PEAKS_RECUR = 3, 4, 3
 """Each year's errors enter the others' patterns; the weight of full recurrence; and how much more peaks
 recur."""
@@ -97,7 +98,7 @@ class Effects:
         n = len(items.sales)
         self.coefficients = {name: np.tile(getattr(model, name).prior.start, (n, 1)) for name in self.designs}
         self.parts = {name: design.effect(self.coefficients[name]) for name, design in self.designs.items()}
-        self._own_year = np.zeros((n, 1), np.float32)
+        self._own_year, self.growth = np.zeros((2, n, 1), np.float32)
         self._gains: dict[str, Array] = {}
         self._untested = np.isin([term.covariate for term in model.together.terms], model.weak)
         late, self._idle = self._untested & (learn or bool(model.yearly.terms)), np.zeros_like(self._untested)
@@ -114,6 +115,11 @@ class Effects:
     def total(self) -> Array:
         """(series, periods) sum of all effects."""
         return np.clip(sum(self.parts.values()), -_LARGEST_EFFECT, _LARGEST_EFFECT)
+
+    def of_year(self) -> Array:
+        """(series, periods) the effects that go by the time of the year: by the date, and by Easter."""
+        easter = [term for term in self.model.together.terms if term.kind == "easter"]
+        return self.of_terms(easter) + self.parts.get("yearly", 0)
 
     def own_year(self) -> Array:
         """(series, periods or 1) the yearly effects of series that have a season of their own, and else 0."""
@@ -162,7 +168,11 @@ class Effects:
 
     def _fit_year(self, timeline: Timeline) -> float:
         scaled, (terms, prior, _) = self._scaled, self.model.yearly
-        error, weight = scaled.errors(self.total(), half_life=scaled.year)
+        total = self.total()[:, : timeline.past]
+        self.growth = yearly_growth(scaled, total, self._tiers, timeline)
+        if self.growth.any():
+            total += self.growth * (np.arange(-timeline.past, 0) / scaled.year).astype(np.float32)
+        error, weight = scaled.errors(total, half_life=scaled.year)
         design = yearly_design(
             terms,
             error,
@@ -295,6 +305,9 @@ def learn_effects(items: Items, scaled: Scaled, timeline: Timeline, further: boo
     ]
     start = effect.clip(-_LARGEST_STEP, _LARGEST_STEP) * (is_strong | (not further))
     if further:
+        drifting = [term for term in values if drifts(items.covariates[term.covariate], timeline, settings)]
+        kept = is_strong | np.array([term not in drifting for term in together], bool)
+        together, start = list(compress(together, kept)), start[kept]
         together += [term for j in strong for term in further_terms(j, scales[j], strong, items, timeline)]
     yearly = yearly_terms(_tiers(items.groups), timeline, settings)
     recurring = [settings.year_priors[BANDS.index(term.kind)] for term in yearly]
@@ -351,7 +364,7 @@ def _recur(scores: Array, tiers: list[Array | None]) -> Array:
     One peak that a covariate happens to share with the sales would pass any test that counts periods.
     """
     n, n_blocks, k = scores.shape
-    found = np.full(k, n_blocks < _FEWEST_BLOCKS)
+    found = np.full(k, n_blocks < FEWEST_BLOCKS)
     for group in [*(group for group in tiers if group is not None), np.arange(n)]:
         sums = (group_sums(group) @ scores.reshape(n, -1)).reshape(-1, n_blocks, k)
         agreement = (sums.sum(axis=1) ** 2).sum(axis=0) / ((sums**2).sum(axis=(0, 1)) + 1e-12)

@@ -24,7 +24,7 @@ from sktime_coherent._core.typing import Array
 
 SEASON, MONTH, YEAR = SEASONS = "season", "time of month", "time of year"
 NEAR_CLOSURES = "near closures"
-_PART_OF = {"month": MONTH, "payday": MONTH, "closure": NEAR_CLOSURES}
+_PART_OF = {"month": MONTH, "payday": MONTH, "easter": YEAR, "closure": NEAR_CLOSURES}
 """The other terms without a covariate belong to the season."""
 
 Cycle = tuple[str, Array]
@@ -180,7 +180,7 @@ def _calendar(batch: Batch) -> dict[str, Array]:
             terms.setdefault(_PART_OF.get(term.kind, SEASON), []).append(term)
     logs = {name: effects.of_terms(chosen) for name, chosen in terms.items()}
     if "yearly" in effects.parts:
-        logs[YEAR] = effects.parts["yearly"]
+        logs[YEAR] = effects.of_year()
     weights = batch.scaled.known + (batch.scaled.count == 0)
     for name in logs.keys() & SEASONS:
         past = np.exp(logs[name][:, : batch.timeline.past])

@@ -18,6 +18,7 @@ N_RATES = 6
 SHORT, FORTNIGHT, LONG = 1, 2, 4
 IN_STOCK, DISPERSION, WANDER, GAP, GAP_SURPRISE, AGE = range(N_RATES, N_RATES + 6)
 N_FEATURES = AGE + 1
+_ERROR_RATE, _AGE_TO_JUDGE = 0.03, 8
 
 
 class Rates(NamedTuple):
@@ -47,7 +48,8 @@ def find_rates(scaled: Scaled, exposure: Array, unit: Array, groups: Groups, ori
     def features(sales: Array, exposure: Array, shift: Array, unit: Array) -> Array:
         logs = np.log(sales / (exposure + TINY) + shift)
         weights = exposure / (exposure + shift)
-        arguments = shift[:, 0].astype(float), unit, origins, settings.half_lives, settings.surprising
+        constants = settings.half_lives, settings.surprising, settings.shock
+        arguments = shift[:, 0].astype(float), unit, origins, *constants
         return np.asarray(rate_features(sales, exposure, logs, weights, *arguments))
 
     # Only smooth series are averaged in logs. For the others that would lose too much of a lumpy mean.
@@ -76,12 +78,14 @@ def rate_features(
     origins: Array,
     half_lives: tuple[float, ...],
     surprising: float,
+    shock: float,
 ) -> Array:
     """(series, origins, `N_FEATURES`). Periods without `exposure` are passed over.
 
     The features are the rate at each half-life, from the weighted mean of `logs`; the rate outside outages;
     the ratio of variance to mean from one period to the next; the variance beyond that, which is the level's;
-    the length of the current run of zeros and how unlikely it is; and the periods seen.
+    the length of the current run of zeros and how unlikely it is; and the periods seen. All rates but the
+    fastest take a `shock`, such as a promotion that `X` lacks, for a smaller one.
     """
     features = np.zeros((len(sales), len(origins), N_FEATURES))
     decay = 0.5 ** (1.0 / np.array(half_lives))
@@ -93,6 +97,7 @@ def rate_features(
             0.0
         )
         age = t = 0
+        usual_error = last_z = earlier_z = 0.0
         for k, origin in enumerate(origins):
             while t < origin:
                 y, e, w, z = (
@@ -115,8 +120,17 @@ def rate_features(
                     zero * (gap_exposure + e),
                     zero * (slow * gap_weight + e),
                 )
+                tame = z
+                if age:
+                    level = logged[FORTNIGHT] / weighed[FORTNIGHT]
+                    reach = shock * usual_error * (1.0 + shift[i])
+                    usual_error += max(_ERROR_RATE, 1.0 / age) * (abs(z - level) - usual_error)
+                    if age > _AGE_TO_JUDGE and y > 0.0:
+                        lowest = min(level - reach, max(last_z, earlier_z))
+                        tame = min(max(z, lowest), max(level + reach, min(last_z, earlier_z)))
+                earlier_z, last_z = last_z, z
                 for r in range(N_RATES):
-                    logged[r] = decay[r] * logged[r] + w * z
+                    logged[r] = decay[r] * logged[r] + w * (tame if r else z)
                     weighed[r] = decay[r] * weighed[r] + w
                 if age:
                     jumps = slow * jumps + (y * last_e - last_y * e) ** 2 / (e * last_e)

@@ -14,6 +14,8 @@ from sktime_coherent._core.stats.recency import recency
 from sktime_coherent._core.typing import Array
 
 TINY = np.float32(1e-9)
+FEWEST_BLOCKS = 6
+"""In fewer, it cannot be told whether an effect recurs."""
 _FREAK = 30.0
 _FREAK_RATIO, _ENOUGH_TO_JUDGE = 6.0, 14
 
@@ -41,6 +43,8 @@ class Scaled:
     ----------
     sales, known : (series, past) float32 arrays
         `known` is 1 where a period tells something, and both are 0 elsewhere.
+    selling : (series, past) float32 array
+        `known`, but 0 after the last sale of a series that has plainly stopped selling.
     mean, shift : (series, 1) arrays
         What the sales were divided by, and k.
     open : (series, past + future) boolean array or None
@@ -67,19 +71,27 @@ class Scaled:
         )
         self.shift = (settings.log_shift[0] + settings.log_shift[1] * (1 - n_sold / count)).astype(np.float32)
 
-        step = timeline.step_days
-        season = 1 if timeline.season_is_year else timeline.period
-        length = max(round(settings.block_days[0] / step / season) * season, settings.block_days[1])
-        self.blocks = Blocks(past, length)
-        self.year = YEAR / step
+        self.selling = _until_ended(self.known, sold, n_sold[:, 0], settings.surprising)
+        self._timeline, self.year = timeline, YEAR / timeline.step_days
+        self.blocks = self.blocks_of(
+            float(np.clip(past * timeline.step_days / FEWEST_BLOCKS, *settings.block_days))
+        )
         self._recency = recency(past, settings.memory_years * self.year).astype(np.float32)
+
+    def blocks_of(self, days: float) -> Blocks:
+        """Blocks of whole seasons, of about so many `days`."""
+        timeline = self._timeline
+        season = 1 if timeline.season_is_year else timeline.period
+        length = round(days / timeline.step_days / season) * season
+        return Blocks(timeline.past, max(length, self.settings.block_periods))
 
     def errors(self, effect: Array, half_life: float | None = None) -> tuple[Array, Array]:
         """Errors in logs about exp(`effect`) times a level, and their weights.
 
         The level is that of each block or, given a `half_life` in periods, one that moves that slowly.
+        Only then do the zeros count with which a series ends, since its season may be over.
         """
-        mean = np.exp(effect[:, : self.known.shape[1]]) * self.known
+        mean = np.exp(effect[:, : self.known.shape[1]]) * (self.known if half_life else self.selling)
         share = 1 / (mean + self.shift)
         sums = [(part * share) @ self.blocks.members for part in (self.sales, mean)]
         if half_life is not None:
@@ -116,6 +128,15 @@ class Scaled:
             limit = spread * self.settings.huber * (1 + 0.5 * self.shift)
             weight *= limit / np.maximum(size, limit, out=size)
         return weight
+
+
+def _until_ended(known: Array, sold: Array, n_sold: Array, surprising: float) -> Array:
+    """`known`, without a last run of zeros in which more than `surprising` periods with sales were due."""
+    past = known.shape[1]
+    after = np.arange(past) >= past - sold[:, ::-1].argmax(axis=1)[:, None]
+    since = np.einsum("ij,ij->i", known, after)
+    ended = since * n_sold > surprising * (known.sum(axis=1) - since)
+    return known * ~(after & ended[:, None]) if ended.any() else known
 
 
 def _cap_freaks(sales: Array, n_sold: Array) -> None:

@@ -19,13 +19,17 @@ class ItemSettings(NamedTuple):
     log_shift: tuple[float, float] = (0.02, 10.0)
     """Sales are logged after adding their mean times a + b * their share of zeros. So a smooth series is read
     in logs, and a slow mover as counts."""
-    block_days: tuple[float, int] = (28, 13)
-    """Effects are measured within blocks of so many days, and at least so many periods, which takes drift
-    out."""
+    block_days: tuple[float, float] = (28, 56)
+    """Effects are measured within blocks, which takes drift out. A longer history has the longer ones."""
+    block_periods: int = 13
+    """The fewest in a block."""
     memory_years: float = 3.0
     """After which a period counts half in the regressions."""
-    huber: float = 1.5
+    huber: float = 1.1
     """Errors beyond so many standard deviations get less weight."""
+    drifting: float = 0.03
+    """A weak covariate is left out if it changes all the time, but in a day or more by less than this share
+    of its variance, as a price index does. It would stand in for the level, and carry its drift on."""
     month_harmonics: int = 4
     """Enough for a payday."""
     strong: float = 0.1
@@ -47,7 +51,7 @@ class ItemSettings(NamedTuple):
     """What a year counts, relative to the next."""
     year_width_days: float = 10.0
     """Half the width of the yearly pattern's smooth part."""
-    year_priors: tuple[float, float, float] = (0.8, 0.3, 0.9)
+    year_priors: tuple[float, float, float] = (0.8, 0.3, 1.0)
     """How much of other years' smooth pattern, detail and peaks recurs, where the history cannot tell."""
     year_doubt: float = 0.45
     """The standard deviation of those shares."""
@@ -60,14 +64,20 @@ class ItemSettings(NamedTuple):
     """A series has more of a yearly pattern than its peers if that explains the first share of its variance,
     and has it in full from the second."""
     new_year_doubt: float = 1.75
-    """The variance that comes with a yearly effect, over that in the backtest, whose years chose the
-    slopes."""
+    """The variance that comes with a yearly effect which was seen only once, over that in the backtest."""
+    growth_spreads: tuple[float, float] = (0.05, 0.15)
+    """The standard deviations of a group's and of a series' own growth in a year."""
+    growth_kept: float = 0.6
+    """The share of a smooth series' growth that goes on in the next year."""
     peak: float = 6.0
     """Detail counts half as a peak where its square is so many times the typical one."""
 
     uses_peers: bool = True
     half_lives: tuple[float, ...] = (1.0, 3.0, 9.0, 27.0, 81.0, 243.0)
     """Of a series' rates, in periods. A backtest weights them."""
+    shock: float = 1.2
+    """A period moves the slower rates by at most so many usual errors, unless the two before it bear it
+    out."""
     off_season: float = 0.2
     """A period that is expected to sell less than this share of the usual says nothing about the level."""
     surprising: float = 4.0
@@ -82,7 +92,7 @@ class ItemSettings(NamedTuple):
     """Periods for which a series is new, and after which an outage is long."""
     comeback: float = 0.005
     """The chance that a series in a long outage sells again, where the backtest has no such case."""
-    rate_prior: tuple[float, ...] = (0.05, 0.15, 0.25, 0.25, 0.15, 0.05, 0.1)
+    rate_prior: tuple[float, ...] = (0.02, 0.08, 0.2, 0.3, 0.25, 0.1, 0.05)
     """Weights of the rates and the in-stock rate, where the backtest says little."""
     variance_prior: tuple[float, ...] = (1, 0.5, 0.5, 0.002, 0.3, 0.3, 0.3, 0.2, 0, 0.2, 0.03, 0.1)
     """The same for the terms of the variance."""
@@ -98,5 +108,7 @@ class ItemSettings(NamedTuple):
     """The coefficient of variation of a new series' level, about that between series of one group."""
     counted: float = 4.0
     """Below this mean, in units, sales are negative binomial. Above it they have the backtest's own shape."""
+    passing_days: float = 14
+    """Errors about the level of so many days are the passing ones, whose dependence is measured."""
     link: float = 5.5
     """Standard errors by which two series must correlate to be drawn together. Many pairs are tried."""

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.signal import lfilter
 
 from sktime_coherent._core.hierarchy.structure import group_sums
-from sktime_coherent._core.items.data import LOOK_AHEAD, Items, Timeline
+from sktime_coherent._core.items.data import LOOK_AHEAD, YEAR, Items, Timeline
 from sktime_coherent._core.items.design import Design
 from sktime_coherent._core.items.scaled import TINY, Scaled
 from sktime_coherent._core.items.settings import ItemSettings
-from sktime_coherent._core.series.seasons import harmonics, shifted
+from sktime_coherent._core.series.seasons import around_easter, harmonics, shifted
 from sktime_coherent._core.typing import Array
 
 _DENSE_SEASON = 7
@@ -28,8 +28,9 @@ class Term(NamedTuple):
     """One column."""
 
     kind: str
-    """"season", "week", "month" or "closure"; or for a covariate its "value", its value "by day", the period
-    "after" it, its "usual" value of late, its product "with" another, or its mean over the "neighbours"."""
+    """"season", "week", "weekday", "month", "payday", "easter" or "closure"; or for a covariate its "value",
+    its value "by day", the period "after" it, its "usual" value of late, its product "with" another, or its
+    mean over the "neighbours"."""
     covariate: int = -1
     detail: int = 0
     """The phase, the harmonic, the lag, the other covariate, or the position in `Groups`."""
@@ -83,6 +84,8 @@ def calendar_terms(items: Items, timeline: Timeline, settings: ItemSettings) -> 
         count = settings.month_harmonics if days < 2 else 1
         together += [Term("month", detail=column) for column in range(2 * count)]
         together += [Term("payday", detail=day) for day in (-2, -1, 0) if 0.9 < days < 2]
+    if timeline.dates is not None and timeline.past * days > YEAR and settings.uses_year:
+        together += [Term("easter", detail=n) for n in range(around_easter(timeline.dates, days).shape[1])]
     if items.available is not None:
         together += [Term("closure", detail=lag) for lag in range(len(_CLOSURE_WINDOWS))]
     return together, apart
@@ -109,6 +112,18 @@ def further_terms(
     return terms
 
 
+def drifts(values: Array, timeline: Timeline, settings: ItemSettings) -> bool:
+    """Whether a covariate moves too smoothly for its effect to be told from a moving level."""
+    lag, values = max(round(1 / timeline.step_days), 1), values[:, : timeline.past]
+    change = values[:, lag:] - values[:, :-lag]
+    change = change[~np.isnan(change)].astype(float)
+    if 2 * np.count_nonzero(change) <= len(change):
+        return False
+    return bool(
+        change @ change < settings.drifting * (_centred(values, timeline.past).astype(float) ** 2).sum()
+    )
+
+
 def build_design(
     terms: Sequence[Term], scales: Sequence[Scale], items: Items, scaled: Scaled, timeline: Timeline
 ) -> Design:
@@ -131,7 +146,9 @@ def build_design(
             ]
         elif term.kind == "payday":
             shared[column] = _is_working_day(np.asarray(timeline.dates), term.detail)
-        if term.kind in ("season", "week", "weekday", "month", "payday"):
+        elif term.kind == "easter":
+            shared[column] = around_easter(np.asarray(timeline.dates), timeline.step_days)[:, term.detail]
+        if term.covariate < 0 and term.kind != "closure":
             continue
         source = Term("value", term.covariate) if term.kind == "by day" else term
         values = own[source] if source in own else _values(source, standard, items, scaled, timeline)

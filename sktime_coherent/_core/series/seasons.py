@@ -1,6 +1,7 @@
 """Seasonal terms."""
 
 import numpy as np
+from dateutil.easter import easter
 
 from sktime_coherent._core.typing import Array
 
@@ -14,6 +15,19 @@ def harmonics(phase: Array, count: int) -> Array:
 def season_terms(phase: Array, period: int, most_harmonics: int) -> Array:
     """The harmonics that whole phases of a season of `period` can tell apart: at most period - 1 columns."""
     return harmonics(phase / period, min(period // 2, most_harmonics))[:, : period - 1]
+
+
+def days_since_easter(dates: Array) -> Array:
+    """Each date's distance from the western Easter Sunday of its year, negative before it."""
+    years, year_of = np.unique(dates.astype("M8[Y]").astype(int) + 1970, return_inverse=True)
+    sundays = np.array([easter(year) for year in years.tolist()], "M8[D]")
+    return (dates.astype("M8[D]") - sundays[year_of]).astype(int)
+
+
+def around_easter(dates: Array, step_days: float) -> Array:
+    """(dates, stretches) indicators of the stretches near Easter. Only days and weeks have any."""
+    borders = (-14, -7, -3, 0, 2, 7) if 0.9 < step_days < 2 else (-14, -7, 0, 7, 14) * (6 < step_days < 8)
+    return np.digitize(days_since_easter(dates), borders)[:, None] == np.arange(1, len(borders))
 
 
 def shifted(values: Array, lag: int) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sktime_coherent._core.series.seasons import harmonics, season_terms
+from sktime_coherent._core.series.seasons import around_easter, harmonics, season_terms
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.auto.settings import AutoSettings
 
@@ -17,7 +17,7 @@ _RARE = 0.06
 # Such a regressor has an effect by phase of the season if most phases saw it on and off so often.
 _TIMES_A_PHASE = 3
 _MOST_EVENTS, _MOST_PHASED = 50, 8
-_SHARP = ("events", "window", "anniversaries", "phased", "year 2", "year 3")
+_SHARP = ("events", "window", "anniversaries", "easter", "phased", "year 2", "year 3")
 
 
 class Terms(NamedTuple):
@@ -41,6 +41,8 @@ class Terms(NamedTuple):
     """Of the straight line, in a period; 0 for none."""
     weeks_52: int
     """Periods in 52 weeks; 0 if the time of year has no effect, or if that is the season."""
+    easter_step: float
+    """Days in a period, for the stretches near Easter; 0 if the time of year has no effect."""
 
 
 class Design(NamedTuple):
@@ -81,12 +83,14 @@ def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:
     dates : (T,) datetime64 array or None
     period : int
     """
+    easter_step = 0.0
     year, month, weeks_52, years, anniversaries = 0, 0, 0, 0.0, np.zeros(0, int)
     if dates is not None and len(dates) > 1:
         spacing = (dates[-1] - dates[0]) / np.timedelta64(1, "D") / (len(dates) - 1)
         years = float(spacing * len(dates) / _YEAR)
         if spacing < 20 and years > 0.99:
             year = _DAILY_YEAR_HARMONICS if spacing < 2 else min(_MOST_HARMONICS, int(_YEAR / spacing / 2))
+            easter_step = float(spacing)
         if spacing < 8 and years >= 0.5:
             month = 15 if spacing < 2 else 2
         if year and 0.9 < spacing < 2:
@@ -108,7 +112,9 @@ def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:
     mixed = np.minimum(on, at_phase.sum(axis=1, keepdims=True) - on) >= _TIMES_A_PHASE
     phased = np.flatnonzero(switch & (mixed.mean(axis=0) > 0.5))
     phased, rise = phased[:_MOST_PHASED], 1 / y.shape[1]
-    return Terms(period, year, month, years, anniversaries, scales, events, phased, rise, weeks_52)
+    return Terms(
+        period, year, month, years, anniversaries, scales, events, phased, rise, weeks_52, easter_step
+    )
 
 
 def build_design(terms: Terms, X: Array, dates: Array | None, settings: AutoSettings) -> Design:
@@ -140,6 +146,7 @@ def _calendar_blocks(terms: Terms, season: Array, dates: Array | None) -> Iterat
         cycles["year"] = harmonics(days / _YEAR, terms.year_harmonics)
         cycles["month"] = harmonics(_day_of_year(dates) / 31, terms.month_harmonics)
         yield "anniversaries", _day_of_year(dates)[:, None] == terms.anniversaries
+        yield "easter", around_easter(dates, terms.easter_step)
     for name, cycle in cycles.items():
         for band, columns in enumerate(np.split(cycle, [4, 12, 24], axis=1)):
             yield f"{name} {band}", columns
