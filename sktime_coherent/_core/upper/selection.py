@@ -19,6 +19,8 @@ MAX_AUTOMATIC = 600
 MAX_UPPER = 5000
 _MAX_NOISE = 0.5
 """Beyond this, zero lies within two deviations of the forecast, and a Gaussian no longer fits."""
+_NOISE_DOUBT = 0.2
+"""Over so wide a range a series counts in part, or small ones that hover at the limit would flip the choice."""
 _VOLUME_NEEDED, _SERIES_NEEDED = 0.9, 0.5
 _RECENT, _WEEKS = 112, 52
 """Periods that are looked at. Days get a whole year, so that a holiday season does not change the choice."""
@@ -61,8 +63,9 @@ def choose_levels(
         verdict = f"too dear: over {MAX_AUTOMATIC} series to forecast"
         if cost <= MAX_AUTOMATIC:
             noises, volume = relative_noise(history_of(level), period)
-            quiet, weights = noises <= _MAX_NOISE, (volume + 1e-300) / (volume + 1e-300).sum()
-            noise, predictable = noises @ weights, quiet @ weights
+            quiet = np.clip(0.5 + (_MAX_NOISE - noises) / _NOISE_DOUBT, 0, 1)
+            weights = (volume + 1e-300) / (volume + 1e-300).sum()
+            noise, predictable = noises @ weights, (noises <= _MAX_NOISE) @ weights
             if chosen:
                 verdict = "chosen: above the lowest" if level in chosen else "cuts across the lowest"
             elif longer and not any(hierarchy.refines(source, level) for source in longer):

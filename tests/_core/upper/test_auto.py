@@ -105,6 +105,13 @@ def test_recalls_a_year_that_keeps_its_weekdays_and_not_its_dates(rng):
     assert error.std() < 0.5 * truth[1100:].std()
 
 
+def test_threads_change_nothing(rng):
+    y, X = rng.poisson(50, (80, 700)).astype(float), np.zeros((1, 700, 0))
+    one, two = (fit_auto(y, X, days(700).to_numpy(), 7, AutoSettings(), workers) for workers in (1, 2))
+    assert_allclose(one.weights, two.weights, atol=1e-9)
+    assert_allclose(one.spread, two.spread)
+
+
 def test_regression_is_ridge_on_the_rows_that_are_not_held_out(rng):
     shared, own, values = rng.normal(size=(60, 4)), rng.normal(size=(3, 60, 1)), rng.normal(size=(3, 60))
     shared[:, 1], values[2, :9] = 0, np.nan
@@ -151,10 +158,11 @@ def test_weekly_data_repeats_its_holiday_peak(rng):
     assert_allclose(result.mean / truth[201:], 1, atol=0.1)
 
 
-def test_a_regressor_acts_only_where_it_matters(rng):
-    X = rng.normal(size=(4, 214, 1))
-    truth = 100 + np.array([[10], [0], [0], [0]]) * X[:, :, 0]
-    assert_allclose(forecast(noisy(rng, truth[:, :200]), X=X).mean / truth[:, 200:], 1, atol=0.04)
+@pytest.mark.parametrize(("n", "moved"), [(4, 0), (100, 3)])
+def test_a_regressor_acts_only_where_it_matters(rng, n, moved):
+    X = rng.normal(size=(n, 214, 1))
+    truth = 100 + 10 * (np.arange(n) == moved)[:, None] * X[:, :, 0]
+    assert_allclose(forecast(noisy(rng, truth[:, :200], n), X=X).mean / truth[:, 200:], 1, atol=0.04)
 
 
 def test_one_outlier_is_ignored_and_a_lasting_shift_is_followed(rng):

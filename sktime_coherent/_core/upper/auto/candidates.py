@@ -73,6 +73,11 @@ class Candidates(NamedTuple):
             corrections += [self.neighbours @ slower for slower in levels[1:]]
         return start + level, corrections
 
+    def count(self) -> int:
+        """The number of corrections."""
+        brief, first = self._replace(values=self.values[:, :1], design=self.design.head(2)), np.zeros(1, int)
+        return len(brief.at(np.zeros((len(self.values), len(self.design.groups))), first, first)[1])
+
     def _years_ago(self, left: Array, origins: Array, targets: Array) -> Array:
         """How far the same period of earlier years lay from its level, beyond the regression's effects."""
         deviation, rate = left - moving_level(left, self.settings.year_base_rate), self.settings.year_rate

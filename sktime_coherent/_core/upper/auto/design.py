@@ -69,7 +69,10 @@ class Design(NamedTuple):
 
     def effect(self, coefficients: Array) -> Array:
         """(n, T) sums of the columns, weighted by (n, k) coefficients."""
-        return coefficients @ self.shared.T + (self.own @ coefficients[:, self.own_positions, None])[:, :, 0]
+        effect = coefficients @ self.shared.T
+        if len(self.own_positions):
+            effect += (self.own @ coefficients[:, self.own_positions, None])[:, :, 0]
+        return effect
 
 
 def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:

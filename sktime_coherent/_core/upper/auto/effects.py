@@ -90,12 +90,15 @@ class Regression:
         `penalty` is (n, k). It pulls towards 0, or with `borrow` towards a share of the mean over series.
         """
         coefficients = np.zeros((self._n_folds, *self._shape))
-        rows = sorted(self._sums)
-        lenders = rows[:: 1 + len(rows) // _LENDERS] if borrow and len(rows) > 1 else []
+        lenders = self._sample() if borrow and len(self._sums) > 1 else []
+        others = sorted(self._sums.keys() - lenders)
         for fold, solution in enumerate(coefficients):
-            self._each(partial(self._solve, solution, penalty, fold, 0.0), lenders)
+            factors: dict[int, Array] = {}
+            self._each(partial(self._solve, solution, penalty, fold, 0.0, factors), lenders)
             centre = solution[lenders].sum(axis=0) * self._borrowed / max(len(lenders), 1)
-            self._each(partial(self._solve, solution, penalty, fold, centre), rows)
+            for row in lenders:
+                solution[row] += lapack.dpotrs(factors[row], penalty[row] * centre, lower=1)[0]
+            self._each(partial(self._solve, solution, penalty, fold, centre, None), others)
         return coefficients
 
     def learn_penalty(self) -> tuple[Array, Array]:
@@ -115,20 +118,40 @@ class Regression:
                 determined[row] = np.maximum(1 - penalty[row] * np.einsum("ij,ij->j", inverse, inverse), 0)
                 left[row] = max(squares[row] - solution @ (right + penalty[row] * solution), 0)
 
-        for _ in range(_ROUNDS):
+        # The first round only finds the columns that matter, and a sample of the series shows those.
+        sample, rounds = self._sample(), _ROUNDS
+        if len(sample) < len(self._sums):
+            self._each(partial(fit, self._penalty(left, determined, variance)), sample)
+            first = _pooled_variance(
+                coefficients[sample] ** 2, determined[sample], variance, self._design.groups
+            )
+            variance[:], determined[:] = first.mean(axis=0), determined[sample].mean(axis=0)
+            left[:], rounds = squares * np.median(left[sample] / (squares[sample] + 1e-300)), rounds - 1
+        for _ in range(rounds):
             self._each(partial(fit, self._penalty(left, determined, variance)), list(self._sums))
             variance = _pooled_variance(coefficients**2, determined, variance, self._design.groups)
         return self._penalty(left, determined, variance), coefficients
+
+    def _sample(self) -> list[int]:
+        return sorted(self._sums)[:: 1 + len(self._sums) // _LENDERS]
 
     def _each(self, work: Callable[[list[int]], None], rows: list[int]) -> None:
         parts = [rows[start :: self._workers] for start in range(self._workers)]
         run_tasks(work, parts, self._workers, "Fitting")
 
     def _solve(
-        self, solution: Array, penalty: Array, fold: int, centre: Array | float, rows: list[int]
+        self,
+        solution: Array,
+        penalty: Array,
+        fold: int,
+        centre: Array | float,
+        factors: dict[int, Array] | None,
+        rows: list[int],
     ) -> None:
         for row, factor, right in self._systems(rows, penalty, fold, reuse=True):
             solution[row] = lapack.dpotrs(factor, right + penalty[row] * centre, lower=1)[0]
+            if factors is not None:
+                factors[row] = factor.copy("K")
 
     def _penalty(self, left: Array, determined: Array, variance: Array) -> Array:
         """Noise variance over prior variance, given the sums of squares `left` unexplained."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sktime_coherent._core.parallel import one_blas_thread
+from sktime_coherent._core.parallel import one_blas_thread, run_tasks
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.auto.candidates import Candidates, find_neighbours
 from sktime_coherent._core.upper.auto.design import Design, Terms, build_design, choose_terms
@@ -28,6 +28,8 @@ _STEPS = np.array([1, 2, 4, 9, 17, 30, 60])
 _OUTCOMES, _SPAN = 400, 1100
 # Half-life of an outcome's weight, as a share of that span.
 _RECENCY = 0.4
+# Series times periods.
+_WORTH_THREADS = 50_000
 _FEWEST_FOR_VOLATILITY = 30
 _SHORTEST_CLOSURE = 14
 # One value counts for at most this times any other, since clipping cannot undo what it does to the mean.
@@ -240,11 +242,14 @@ def _backtest(
     folds = np.array_split(np.arange(shape[2]), min(4 if values.shape[1] > _OUTCOMES else 8, shape[2]))
     held_out = [slice(outcomes[fold[0]], outcomes[fold[-1]] + 1) for fold in folds]
     solutions = Regression(values, candidates.design, candidates.settings, held_out, workers).solve(penalty)
-    found: Array = np.empty(0)
-    for fold, solution in zip(folds, solutions, strict=True):
+    found = np.empty((1 + candidates.count(), *shape))
+
+    def forecast(number: int) -> None:
+        fold = folds[number]
         origins = outcomes[fold] - steps[:, None]
-        start, corrections = candidates.at(solution, origins.ravel(), steps.repeat(len(fold)))
-        found = found if found.size else np.empty((1 + len(corrections), *shape))
+        start, corrections = candidates.at(solutions[number], origins.ravel(), steps.repeat(len(fold)))
         for place, part in zip(found, [start, *corrections], strict=True):
             place[..., fold[0] : fold[-1] + 1] = part.reshape(-1, *origins.shape)
+
+    run_tasks(forecast, range(len(folds)), workers if values.size >= _WORTH_THREADS else 1, "Fitting")
     return found[0], np.moveaxis(found[1:], 0, -1)
