@@ -79,6 +79,13 @@ def test_steady_shares_of_a_swinging_total_stay_tight():
     np.testing.assert_allclose(shares, np.tile([1 / 6, 1 / 2, 1 / 3], (500, 1)), atol=0.01)
 
 
+def test_small_series_that_hover_at_the_limit_do_not_flip_the_level():
+    rates = np.array([200, 200, 200, 200, 3.5, 3.5, 3.5, 3.5, 3.5, 3.5])[:, None]
+    sales = np.random.default_rng(0).poisson(rates, (1, 10, 300))
+    fits = [E2ETDForecaster(hierarchy="store/item").fit(frame(sales[..., :t])) for t in range(60, 301, 40)]
+    assert {fitted.upper_levels_[-1] for fitted in fits} == {"store/item"}
+
+
 @pytest.mark.parametrize(
     ("items", "rate", "lowest", "verdict"),
     [(20, 50, "store/item", "chosen"), (20, 1, "store", "too noisy"), (700, 50, "store", "too dear")],

@@ -20,7 +20,7 @@ MAX_UPPER = 5000
 _MAX_NOISE = 0.5
 """Beyond this, zero lies within two deviations of the forecast, and a Gaussian no longer fits."""
 _NOISE_DOUBT = 0.2
-"""Over so wide a range a series counts in part, or small ones that hover at the limit would flip the choice."""
+"""Over so wide a range a series counts in part, lest small ones that hover at the limit flip the choice."""
 _VOLUME_NEEDED, _SERIES_NEEDED = 0.9, 0.5
 _RECENT, _WEEKS = 112, 52
 """Periods that are looked at. Days get a whole year, so that a holiday season does not change the choice."""

@@ -73,7 +73,7 @@ class Candidates(NamedTuple):
             corrections += [self.neighbours @ slower for slower in levels[1:]]
         return start + level, corrections
 
-    def count(self) -> int:
+    def width(self) -> int:
         """The number of corrections."""
         brief, first = self._replace(values=self.values[:, :1], design=self.design.head(2)), np.zeros(1, int)
         return len(brief.at(np.zeros((len(self.values), len(self.design.groups))), first, first)[1])

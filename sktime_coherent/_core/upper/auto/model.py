@@ -242,7 +242,7 @@ def _backtest(
     folds = np.array_split(np.arange(shape[2]), min(4 if values.shape[1] > _OUTCOMES else 8, shape[2]))
     held_out = [slice(outcomes[fold[0]], outcomes[fold[-1]] + 1) for fold in folds]
     solutions = Regression(values, candidates.design, candidates.settings, held_out, workers).solve(penalty)
-    found = np.empty((1 + candidates.count(), *shape))
+    found = np.empty((1 + candidates.width(), *shape))
 
     def forecast(number: int) -> None:
         fold = folds[number]
