@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sktime_coherent._core.upper.auto.candidates import find_neighbours
-from sktime_coherent._core.upper.auto.design import Design
+from sktime_coherent._core.upper.auto.design import Design, choose_terms
 from sktime_coherent._core.upper.auto.effects import Regression
 from sktime_coherent._core.upper.auto.filters import follow_slope, smooth, whiten
 from sktime_coherent._core.upper.auto.model import fit_auto, forecast_auto
@@ -110,6 +110,12 @@ def test_threads_change_nothing(rng):
     one, two = (fit_auto(y, X, days(700).to_numpy(), 7, AutoSettings(), workers) for workers in (1, 2))
     assert_allclose(one.weights, two.weights, atol=1e-9)
     assert_allclose(one.spread, two.spread)
+
+
+@pytest.mark.parametrize(("marked", "step"), [(["2019-04-21", "2020-04-12"], 0), (["2019-07-04"], 1)])
+def test_easter_is_left_to_an_event_that_marks_it(marked, step):
+    X = days(800).isin(pd.to_datetime(marked)).astype(float)[None, :, None]
+    assert choose_terms(np.ones((1, 800)), X, days(800).to_numpy(), 7).easter_step == step
 
 
 def test_regression_is_ridge_on_the_rows_that_are_not_held_out(rng):

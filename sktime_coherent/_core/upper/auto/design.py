@@ -110,6 +110,10 @@ def choose_terms(y: Array, X: Array, dates: Array | None, period: int) -> Terms:
     scales = varies * deviation.sum(axis=1) / np.where(varies, 2 * (deviation**2).sum(axis=1), 1)
     switch = (X.min(axis=(0, 1)) == 0) & (X.max(axis=(0, 1)) == 1)
     events = np.flatnonzero(switch & (X.mean(axis=(0, 1)) < _RARE))[:_MOST_EVENTS]
+    if dates is not None and easter_step:
+        marks = X[:, :, events].mean(axis=0)
+        if (around_easter(dates, easter_step).any(axis=1) @ marks > 0.9 * marks.sum(axis=0)).any():
+            easter_step = 0.0  # an event marks it already, and has stretches of its own
     at_phase = np.arange(period)[:, None] == np.arange(y.shape[1]) % period
     on = at_phase @ X.mean(axis=0)
     mixed = np.minimum(on, at_phase.sum(axis=1, keepdims=True) - on) >= _TIMES_A_PHASE
