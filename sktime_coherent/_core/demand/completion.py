@@ -22,6 +22,8 @@ _TIMED_EDGES = 1 - np.linspace(1, 0, 49) ** 2
 _TIMED_LEVELS, _TIMED_WIDTHS = (_TIMED_EDGES[None, 1:] + _TIMED_EDGES[:-1]) / 2, np.log(np.diff(_TIMED_EDGES))
 _FINE = 0.02
 """Of a day's demand: a customer's share, where sales have no unit."""
+_COST_OF_A_PERIOD = 8
+"""In values, for the size of a task: the head is faster on features that stay in the cache."""
 
 
 def complete(
@@ -43,9 +45,7 @@ def complete(
             demand[some] = _complete(engine, part, wanted[some], rules, own, 1 - trim)
         return demand
 
-    cells = days.sales.shape[1] * (
-        len(_MEAN_LEVELS[0]) // 4 if seeds is None or days.time_out.shape[2] else 2
-    )
+    cells = days.sales.shape[1] * _COST_OF_A_PERIOD
     return engine.fill(np.empty(days.sales.shape), work, cells, "Completing demand")
 
 

@@ -1,5 +1,7 @@
 """What the built-in experts know of a cycle before it begins."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +34,8 @@ class Features(NamedTuple):
     """(features, origins, blocks). The first is the block's value in the last cycle."""
     shared: Array
     """(features, origins), the same for all blocks."""
-    whole: Array
-    """(origins, features): the recent cycles in full, each part weighted by how much it tends to matter."""
+    whole: Callable[[], Array]
+    """Builds (origins, features): the recent cycles in full, each part weighted by how much it matters."""
     by_curves: Array
     """(origins, blocks): the curves' mean forecast."""
     place: Array
@@ -62,19 +64,15 @@ def build_features(past: Lookback, blocks: Layout, bend: float, settings: Featur
         own += [change @ means for change in [*changes, now - x[:, :-1].mean(axis=(1, 2))[:, None], now]]
         shared += [changes[0].mean(axis=1), changes[2].mean(axis=1), now[:, 0] - x[:, -2, -1]]
         shared.append(now.mean(axis=1))
-    whole, by_curves = _whole(past, scale, settings), np.zeros_like(own[0])
-    for curve in _curves(past, scale, settings):
+    curves, by_curves = _curves(past, scale, settings), np.zeros_like(own[0])
+    for curve in curves:
         own += [part @ means for part in curve]
         error, evening = curve.curve_error, -max(blocks.period // 8, 1)
         shared += [error.mean(axis=1), error[:, evening:].mean(axis=1), curve.curve.mean(axis=1)]
-        whole += [
-            settings.curve_weight * _coarse(curve.curve + curve.usual_error, fine),
-            _coarse(error, fine),
-        ]
-        whole.append(settings.curve_weight * error[:, -1:])
         by_curves += curve.forecast @ means / len(settings.curves)
     place = np.array([(blocks.position + 0.5) * blocks.length / blocks.period, np.log(blocks.length)])
-    return Features(np.array(own), np.array(shared), np.hstack(whole), by_curves, place, scale)
+    whole = functools.partial(_whole, past, scale, curves, settings)
+    return Features(np.array(own), np.array(shared), whole, by_curves, place, scale)
 
 
 def _curves(past: Lookback, scale: Scale, settings: FeatureSettings) -> list[Curve]:
@@ -94,7 +92,7 @@ def draw_rows(weights: Array, n_blocks: int, shape: tuple[int, ...], rng: np.ran
     return origins[rng.integers(len(origins), size=shape)] * n_blocks + rng.integers(n_blocks, size=shape)
 
 
-def _whole(past: Lookback, scale: Scale, settings: FeatureSettings) -> list[Array]:
+def _whole(past: Lookback, scale: Scale, curves: list[Curve], settings: FeatureSettings) -> Array:
     values, week, (fine, medium, rough) = past.values, settings.week, settings.parts
     prices = [
         _coarse(values[:, -1], fine),
@@ -112,11 +110,19 @@ def _whole(past: Lookback, scale: Scale, settings: FeatureSettings) -> list[Arra
         levels = _coarse(now - x[:, :-1].mean(axis=(1, 2))[:, None], fine), _coarse(now, rough)
         parts += [settings.regressor_weight * level for level in levels]
         parts += [_coarse(now - x[:, -2], fine), _coarse(now - x[:, -1 - week : -1].mean(axis=1), medium)]
-    return parts
+    for curve in curves:
+        parts.append(settings.curve_weight * _coarse(curve.curve + curve.usual_error, fine))
+        parts += [_coarse(curve.curve_error, fine), settings.curve_weight * curve.curve_error[:, -1:]]
+    return np.hstack(parts)
 
 
 def _coarse(cycles: Array, most: int) -> Array:
     """The means of (origins, period) over at most `most` nearly equal parts."""
-    period = cycles.shape[1]
+    starts, lengths = _parts(cycles.shape[1], most)
+    return np.add.reduceat(cycles, starts, axis=1) / lengths
+
+
+@functools.lru_cache(maxsize=64)
+def _parts(period: int, most: int) -> tuple[Array, Array]:
     starts = np.unique(np.arange(most) * period // most)
-    return np.add.reduceat(cycles, starts, axis=1) / np.diff(starts, append=period)
+    return starts, np.diff(starts, append=period)

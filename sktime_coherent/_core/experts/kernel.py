@@ -13,8 +13,9 @@ def fit_kernel(
 ) -> dict[str, Array]:
     """Fit with a linear plus a Matérn 3/2 kernel. Shapes are as in `fit_arx`."""
     used = weights > 0
-    mean = features.whole[used].mean(axis=0)
-    points = features.whole[used] - mean
+    whole = features.whole()[used]
+    mean = whole.mean(axis=0)
+    points = whole - mean
     radius = np.sqrt(1 + (points**2).sum(axis=1).mean())
     points /= radius
     kernel, change = _kernel(points, points, settings.linear), (target - _start(features, settings))[used]
@@ -27,7 +28,7 @@ def fit_kernel(
 
 def predict_kernel(model: dict[str, Array], features: Features, settings: KernelSettings) -> Array:
     """(origins, blocks) forecasts."""
-    points = (features.whole - model["mean"]) / model["radius"]
+    points = (features.whole() - model["mean"]) / model["radius"]
     return _start(features, settings) + _kernel(points, model["points"], settings.linear) @ model["dual"]
 
 

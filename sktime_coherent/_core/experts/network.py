@@ -22,11 +22,14 @@ def fit_network(
     )
     rng, p = np.random.default_rng(0), inputs.shape[1]
     shapes = [(p, settings.widths[0]), settings.widths, settings.widths[1:], (p,)]
-    layers = [
-        (gain / np.sqrt(shape[0]) * rng.standard_normal(shape)).astype(np.float32)
+    first = [
+        gain / np.sqrt(shape[0]) * rng.standard_normal(shape).ravel()
         for shape, gain in zip(shapes, [0.7, 1, 0.1, 0], strict=True)
     ]
-    means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
+    # The layers are views of one vector, so that a step is a few operations.
+    flat, ends = np.concatenate(first, dtype=np.float32), np.cumsum([len(part) for part in first[:-1]])
+    layers = [part.reshape(shape) for part, shape in zip(np.split(flat, ends), shapes, strict=True)]
+    mean, square = np.zeros_like(flat), np.zeros_like(flat)
     n_steps = min(settings.steps, 2 * len(weights))
     rows = draw_rows(weights, target.shape[1], (n_steps + 2, settings.batch), rng)
     older, old = inputs[rows[-2]], inputs[rows[-1]]
@@ -37,10 +40,10 @@ def fit_network(
         )
         older, old = old, batch
         rate = settings.rate * min((step + 1) / 30, 1) * (1 - step / n_steps)
-        for layer, mean, square, gradient in zip(layers, means, squares, gradients, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.02 * (gradient * gradient - square)
-            layer -= rate * (mean / (np.sqrt(square) + 1e-4) + settings.decay * layer)
+        gradient = np.concatenate(gradients, axis=None)
+        mean += 0.1 * (gradient - mean)
+        square += 0.02 * (gradient * gradient - square)
+        flat -= rate * (mean / (np.sqrt(square) + 1e-4) + settings.decay * flat)
     return dict(zip(_LAYERS, layers, strict=True))
 
 

@@ -21,7 +21,17 @@ def pooled_ridge(
     -------
     slopes : (series, ..., k) array
     """
-    weighted, identity = (design * weight[..., None]).swapaxes(-1, -2), np.eye(design.shape[-1])
+    (n_rows, k), weighted = design.shape[-2:], (design * weight[..., None]).swapaxes(-1, -2)
+    identity = np.eye(k)
+    if n_rows < k:  # the same slopes, from a system in the rows
+        beside = np.concatenate(weighted, axis=-1) / len(design)
+        gram, moment = (
+            beside @ np.concatenate(design, axis=-2),
+            beside @ np.concatenate(target, -1)[..., None],
+        )
+        common = np.linalg.solve(gram + common_penalty * identity, moment)
+        system = design @ weighted + own_penalty * np.eye(n_rows)
+        return (common + weighted @ np.linalg.solve(system, target[..., None] - design @ common))[..., 0]
     gram, moment = weighted @ design, weighted @ target[..., None]
     common = np.linalg.solve(gram.mean(axis=0) + common_penalty * identity, moment.mean(axis=0))
     return (common + np.linalg.solve(gram + own_penalty * identity, moment - gram @ common))[..., 0]
