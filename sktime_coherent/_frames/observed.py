@@ -1,5 +1,6 @@
 """Observed values at any node of a hierarchy, matched to forecasts by label."""
 
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from sktime_coherent._core.hierarchy.formula import Level, level_name
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import locate
+from sktime_coherent._frames.calendar import locate, span
 from sktime_coherent._frames.feed import unknown_periods
 from sktime_coherent._frames.keys import bottom_mask, is_at, levels_in, match_keys, membership, series_label
 from sktime_coherent._frames.panel import Panel, Rows, bottom_rows, read_rows
@@ -41,6 +42,15 @@ def at_forecasts(
             )
         pairs.append((true[~np.isnan(true)], forecast.iloc[:, column].to_numpy(float)[~np.isnan(true)]))
     return pairs
+
+
+def still_to_come(times: pd.Index, *parts: tuple[Rows, Array]) -> Array:
+    """Which `times` lie after the last of some rows and their values, unless they may have had no sale."""
+    (rows, values), own = parts[-1], parts[-1][0].calendar
+    if times[-1] <= own[-1]:
+        return np.zeros(len(times), bool)
+    longer = replace(rows, calendar=span(own, own[0], times[-1]))
+    return np.asarray((times > own[-1]) & unknown_periods(*parts[:-1], (longer, values))[len(own) :].any())
 
 
 class Observed:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from sktime.performance_metrics.base import BaseMetric
 
-from sktime_coherent._frames.keys import match_keys, series_label
+from sktime_coherent._frames.keys import bottom_mask, match_keys, series_label
+from sktime_coherent._frames.observed import still_to_come
 from sktime_coherent._frames.panel import read_rows
 from sktime_coherent._frames.per_series import per_series
 
@@ -14,8 +15,9 @@ from sktime_coherent._frames.per_series import per_series
 class NewsvendorCost(BaseMetric):
     """The mean cost of a period's order: ``underage * units short + overage * units left``.
 
-    It scores what `predict` returns. Rows are matched by label; rows absent from `y_true` had no demand, and
-    NaN is skipped. `y_true` must be demand: against censored sales, the metric rewards ordering too little.
+    It scores what `predict` returns. Rows are matched by label; rows absent from `y_true` had no demand. NaN
+    is skipped, as are periods that are still to come and totals that `y_true` lacks. `y_true` must be demand:
+    against censored sales, the metric rewards ordering too little.
 
     Parameters
     ----------
@@ -71,9 +73,12 @@ class NewsvendorCost(BaseMetric):
         if (found < 0).all() or not rows.calendar.isin(seen.calendar).any():
             first = series_label(rows.keys, 0, rows.calendar[0])
             raise ValueError(f"y_true has none of the rows of y_pred, such as {first}.")
-        table = seen.panel(seen.numbers(true.iloc[:, 0])).on(rows.calendar, 0.0).values
-        demand = np.where(found[rows.series] >= 0, table[found[rows.series], rows.period], 0).clip(min=0)
-        short = demand - rows.numbers(pred.iloc[:, 0])
+        values = seen.numbers(true.iloc[:, 0])
+        table = seen.panel(values).on(rows.calendar, 0.0).values
+        lacking = np.where(bottom_mask(rows.keys), 0, np.nan)
+        table = np.where(found[:, None] >= 0, table[found], lacking[:, None])
+        table[:, still_to_come(rows.calendar, (seen, values))] = np.nan
+        short = table[rows.series, rows.period].clip(min=0) - rows.numbers(pred.iloc[:, 0])
         underage = per_series("underage_cost", self.underage_cost, rows.keys)[rows.series]
         overage = per_series("overage_cost", self.overage_cost, rows.keys)[rows.series]
         return pd.Series(np.maximum(underage * short, -overage * short), pred.index, name="cost")

@@ -10,7 +10,7 @@ from sktime_coherent._core.hierarchy.formula import Level, level_name, parse_for
 from sktime_coherent._core.series.availability import on_sale
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.keys import is_at, levels_in, membership, series_label
-from sktime_coherent._frames.observed import Frame, Observed
+from sktime_coherent._frames.observed import Frame, Observed, still_to_come
 from sktime_coherent._frames.panel import Panel, Rows, read_rows
 from sktime_coherent._frames.prices import by_keys, held_prices
 from sktime_coherent._frames.window_sums import holds_totals, sum_like
@@ -26,8 +26,8 @@ class WeightedScaledPinballLoss(BaseMetric):
     its series, and the result is the plain mean of the levels.
 
     Rows are matched by label. Rows absent from `y_true` or `y_train` are zeros, and absent
-    ``"__total"`` rows are sums of the bottom series. NaN is unknown, as is any sum that includes it and
-    any period that the feed missed, and is skipped.
+    ``"__total"`` rows are sums of the bottom series. NaN is unknown, as is any sum that includes it,
+    and any period that the feed missed or that is still to come. What is unknown is skipped.
     A series with no scale (never sold, or constant) is left out of its level.
 
     Parameters
@@ -132,6 +132,7 @@ class WeightedScaledPinballLoss(BaseMetric):
             level_rows, mask = rows.select(is_at(rows.keys, level))
             nodes = level_rows.keys
             actual = true.at(nodes, level).on(level_rows.calendar, 0.0).values
+            actual[:, still_to_come(level_rows.calendar, train.given, (true.rows, true.values))] = np.nan
             loss = _mean_pinball(actual, quantiles[mask], level_rows, np.array(self.alpha))
             scale = _scale(train.at(nodes, level).values)
             weights = membership(recent.keys, nodes) @ bottom_weights

@@ -81,3 +81,10 @@ def test_cost_matches_rows_by_label(long):
     assert metric(demand[demand["sales"] != 0][::-1], orders) == pytest.approx((20 + 1 + 2 + 6 + 0) / 5)
     with pytest.raises(ValueError, match="none of the rows"):
         metric(demand.rename({0: 7, 1: 8}), orders)
+
+
+def test_cost_skips_totals_and_days_that_are_still_to_come(long):
+    demand = long(np.random.default_rng(0).poisson(20, (2, 10)))
+    orders = long(np.full((3, 14), 25)).rename({2: "__total"})
+    short = demand["sales"] - 25
+    assert NewsvendorCost()(demand, orders) == pytest.approx(np.maximum(9 * short, -short).mean())

@@ -157,3 +157,18 @@ def test_refusals_name_the_cause(sales, y_pred, damage, params, message):
 
 def test_conforms_to_sktime():
     check_estimator(WeightedScaledPinballLoss, raise_exceptions=True, verbose=False)
+
+
+def test_days_that_are_still_to_come_are_skipped(sales, y_pred):
+    y_true, y_train = frames(sales)
+    so_far = y_true[y_true.index.get_level_values("date") < DATES[42]]
+    sales[:, :, 42:] = np.nan
+    assert score(so_far, y_pred, y_train) == pytest.approx(literal(sales, y_pred))
+
+
+def test_last_days_without_a_row_are_zeros_where_sales_are_rare():
+    y = pd.Series(np.random.default_rng(0).poisson(0.4, 44), DATES)
+    y.iloc[40:] = [2, 0, 0, 0]
+    y_pred = pd.DataFrame({("sales", 0.5): 0.5}, DATES[40:])
+    metric = WeightedScaledPinballLoss(0.5)
+    assert metric(y[40:41], y_pred, y_train=y[:40]) == metric(y[40:], y_pred, y_train=y[:40])
