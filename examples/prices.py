@@ -40,5 +40,5 @@ except (ImportError, OSError, ValueError) as error:
 shown = [k for k in model.levels_ if model.sp_ // k in (1, 2, 6)] or model.levels_[-2:]
 print(f"Blocks of k periods, out of {model.sp_} a day.")
 print(blocks.loc[shown].round(2).to_string())
-print("\nEach expert's share, by block length:")
-print(model.expert_weights_.groupby("k").mean().round(2).to_string())
+print("\nEach expert's share:")
+print(model.expert_weights_.mean().round(2).to_string())

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.calendar import as_dates, extend, following, seasonal_period, span
+from sktime_coherent._frames.calendar import as_dates, extend, following, preceding, seasonal_period, span
 
 _DAY = 86_400_000_000  # times are in microseconds
 _MONDAY = 4 * _DAY
@@ -74,11 +74,8 @@ class Cycles:
     def whole(self, cutoff: pd.Index, first: int, last: int) -> pd.Index:
         """All stamps of the cycles `first` to `last`, which end after `cutoff`."""
         margin = 2 * self.period + 2
-        if isinstance(cutoff, pd.DatetimeIndex):
-            before = pd.date_range(end=cutoff[0], periods=margin, freq=cutoff.freq, unit=cutoff.unit)
-        else:
-            before = span(cutoff, cutoff[0] - margin, cutoff[0])
-        stamps = extend(before, (last + 1) * self.period - int(self.number(cutoff)[0]) + margin)
+        ahead = (last + 1) * self.period - int(self.number(cutoff)[0]) + margin
+        stamps = extend(preceding(cutoff, margin), ahead + 1)
         inside = np.flatnonzero(np.isin(self.number(stamps) // self.period, range(first, last + 1)))
         return stamps[inside[0] : inside[-1] + 1]
 

@@ -101,9 +101,9 @@ def column_roles(columns: pd.Index, what: str) -> tuple[int | None, dict[float, 
         raise ValueError(
             f"{what} needs a column of means, or two or more of quantiles. It has {list(columns)}."
         )
-    return means[0] if means else quantiles[0.5] if len(quantiles) == 1 else None, quantiles if len(
-        quantiles
-    ) > 1 else {}
+    if len(quantiles) > 1:
+        return means[0] if means else None, quantiles
+    return means[0] if means else quantiles[0.5], {}
 
 
 def _probability(name: Any) -> float | None:

@@ -9,6 +9,8 @@ from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import DAY, as_dates, extend, period_length
 from sktime_coherent._frames.windows import Windows, as_periods, from_steps
 
+_SECOND = pd.Timedelta(seconds=1)
+
 
 def _is_peak(times: pd.DatetimeIndex) -> Array:
     return np.asarray((times.weekday < 5) & (times.hour >= 8) & (times.hour < 20))
@@ -45,7 +47,8 @@ def product_windows(product: str, history: pd.Index, horizon: int | None) -> Win
     times, periods = as_dates(calendar), as_periods(calendar, alias or usual)
     assert times is not None
     inside, steps = delivers(times), np.arange(len(calendar)) - len(history) + 1
-    if (inside != delivers(times + length - pd.Timedelta(seconds=1))).any():
+    within = [*pd.timedelta_range("1h", length - _SECOND, freq="h"), length - _SECOND]
+    if any((inside != delivers(times + later)).any() for later in within):
         raise ValueError(f"The periods of the history straddle the start or the end of {product!r}.")
     labels = periods[inside & (steps > 0) & (steps <= horizon)].unique()
     labels = labels[~labels.isin(periods[inside & (steps > horizon)])]

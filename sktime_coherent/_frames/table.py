@@ -110,7 +110,7 @@ def _long(frame: pd.DataFrame, keys: list[str], time: str, name: Any, wide: str)
     labels = pd.Index(cells.columns.tolist())
     if cells.shape[1] == 0:
         raise ValueError(f"The table has no columns but {fixed}.")
-    if wide == "times" and labels.dtype == object:
+    if wide == "times" and labels.dtype.kind == "O" and not isinstance(labels, pd.PeriodIndex):
         dates = pd.to_datetime(labels, format="ISO8601", errors="coerce", utc=True)
         if dates.hasnans:
             raise ValueError(

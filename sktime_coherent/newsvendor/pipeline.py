@@ -33,6 +33,10 @@ class DemandPipeline(SampleForecaster):
     imputer_, forecaster_
         Their fitted clones.
 
+    References
+    ----------
+    In-context generative posterior sampling: arXiv 2605.14840.
+
     Examples
     --------
     >>> from sktime_coherent import CensoredDemandImputer, E2ETDForecaster
@@ -77,8 +81,9 @@ class DemandPipeline(SampleForecaster):
 
     def _learn(self, y: pd.DataFrame, X: pd.DataFrame | None, update_params: bool) -> None:
         self.imputer_ = copy.copy(self.imputer_).update(y, X)
-        if isinstance(self.forecaster_, SampleForecaster):  # so that a copy of the pipeline is not changed
-            self.forecaster_ = copy.copy(self.forecaster_)
+        # Ours replace what they have learnt. Others change it in place, even if they then fail.
+        is_ours = isinstance(self.forecaster_, SampleForecaster)
+        self.forecaster_ = (copy.copy if is_ours else copy.deepcopy)(self.forecaster_)
         self.forecaster_.update(self.imputer_.transform(y, X), X=self._known(X), update_params=update_params)
 
     def _known(self, X: pd.DataFrame | None) -> pd.DataFrame | None:

@@ -25,8 +25,9 @@ from sktime_coherent._core.upper.protocol import UpperData, UpperModel
 from sktime_coherent._core.upper.selection import choose_levels
 from sktime_coherent._frames.calendar import following
 from sktime_coherent._frames.covariates import all_terms
-from sktime_coherent._frames.given import Forecasts, Planned
+from sktime_coherent._frames.given import Forecasts
 from sktime_coherent._frames.nodes import Nodes
+from sktime_coherent._frames.overrides import Planned
 from sktime_coherent._frames.regressors import Regressors, read_regressors
 from sktime_coherent._frames.sales import Sales, read_sales
 from sktime_coherent._sktime.upper import upper_model

@@ -11,8 +11,9 @@ from sktime_coherent._core.items.protocol import ItemModel
 from sktime_coherent._core.items.store import Store
 from sktime_coherent._core.upper.selection import MAX_UPPER
 from sktime_coherent._frames.calendar import seasonal_period
-from sktime_coherent._frames.given import Forecasts, Planned
+from sktime_coherent._frames.given import Forecasts
 from sktime_coherent._frames.nodes import Nodes
+from sktime_coherent._frames.overrides import Planned
 from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.regressors import Regressors, Term
 from sktime_coherent._frames.sales import Sales

@@ -12,7 +12,8 @@ from sktime_coherent._core.upper.auto.design import Terms
 from sktime_coherent._core.upper.auto.model import AutoParameters
 from sktime_coherent._core.upper.auto.settings import AutoSettings
 from sktime_coherent._core.upper.ets.model import EtsParameters
-from sktime_coherent._frames.given import Forecasts, Planned
+from sktime_coherent._frames.given import Forecasts
+from sktime_coherent._frames.overrides import Planned
 from sktime_coherent._frames.panel import Panel
 from sktime_coherent._frames.regressors import Regressors
 from sktime_coherent._frames.sales import Sales

@@ -125,6 +125,22 @@ def test_any_forecaster_learns_from_demand(data, flags):
         assert pipeline.fit(y, X=X, fh=1).predict().item() == pytest.approx(expected)
 
 
+class Fragile(NaiveForecaster):
+    """sktime has moved the cutoff by the time that this fails."""
+
+    def _update(self, y, X=None, update_params=True):
+        raise RuntimeError("out of order")
+
+
+def test_a_failed_update_leaves_a_forecaster_of_another_package_as_it_was(data, flags):
+    y, X = data.y.loc["store_1", "item_1"]["sales"], flags.loc["store_1", "item_1"]
+    pipeline = (CensoredDemandImputer() * Fragile()).fit(y[:-3], X=X[:-3], fh=1)
+    before = pipeline.predict()
+    with pytest.raises(RuntimeError, match="out of order"):
+        pipeline.update(y[-3:], X=X[-3:])
+    assert_series_equal(pipeline.predict(), before)
+
+
 def test_a_failed_update_leaves_the_pipeline_as_it_was(data):
     past = data.y.index.get_level_values("date") < "2024-03-05"
     pipeline = (CensoredDemandImputer(covariates=None) * E2ETDForecaster(n_samples=50)).fit(

@@ -216,3 +216,13 @@ def test_bad_requests_are_refused(market, zones):
 def test_invalid_parameters_list_what_is_allowed(market, parameters, message):
     with pytest.raises(ValueError, match=message):
         Combiner(**parameters).fit(market.y)
+
+
+def test_the_blocks_of_days_after_a_skipped_midnight():
+    dates = pd.date_range(end="2024-09-10", periods=60)
+    local = dates.tz_localize("America/Santiago", nonexistent="shift_forward")
+    values = np.random.default_rng(0).normal(50, 5, 60)
+    plain, zoned = (
+        Combiner().fit(pd.Series(values, index), fh=range(1, 8)).predict_levels() for index in (dates, local)
+    )
+    pd.testing.assert_series_equal(zoned.tz_localize(None, level=-1), plain)

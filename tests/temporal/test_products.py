@@ -93,3 +93,11 @@ def test_a_failed_switch_changes_nothing_and_a_stray_time_is_no_switch():
         Combiner([NaiveForecaster(sp=24)], levels=[], backtest=1).fit(hours["price"]).update(
             quarters["price"]
         )
+
+
+def test_days_have_no_peak_or_off_peak():
+    model = Combiner().fit(make_prices(30).y.resample("D").mean(), fh=range(1, 9))
+    for product in ("peak", "off-peak"):
+        with pytest.raises(ValueError, match="straddle"):
+            model.predict_totals(product)
+    assert_allclose(model.predict_totals("base"), model.predict(), rtol=0.01)

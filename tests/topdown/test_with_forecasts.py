@@ -202,3 +202,17 @@ def test_overrides_at_odds_are_named(model):
         model.with_forecasts(table, exact=True)
     with pytest.raises(ValueError, match=r"100 for store='A'.* is below the 1\d+ that were sold so far"):
         model.with_forecasts(plan(("A", T, pd.Period("2024-04"), 100)), exact=True)
+
+
+@pytest.mark.parametrize("make", [pd.period_range, pd.date_range])
+@pytest.mark.parametrize("week", ["2024-03-04/2024-03-10", pd.Period("2024-03-04", "W")])
+def test_weekly_sales_take_a_week_as_text_and_beside_a_month(make, week):
+    weeks = make(end="2024-02-25", periods=60, freq="W")
+    y = long(np.random.default_rng(0).poisson(20, (2, 3, 60)), weeks)
+    table = pd.DataFrame({"store": ["A", "B"], "date": [week, pd.Period("2024-03")], "sales": [77, 500]})
+    model = E2ETDForecaster(n_samples=50).fit(y, fh=range(1, 7)).with_forecasts(table, exact=True)
+    by_store = model.predict()["sales"].groupby(["store", "date"]).sum().unstack()
+    assert by_store.loc["A"].iloc[1] == pytest.approx(77)
+    assert model.predict_totals("M").loc["B"].xs("2024-03", level="window")["sales"].sum() == pytest.approx(
+        500
+    )
