@@ -1,5 +1,6 @@
 """Stock on hand, orders under way and shared limits, matched to series by label."""
 
+import re
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -13,6 +14,9 @@ from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import as_stamps, covering, span
 from sktime_coherent._frames.keys import group_keys, match_keys, series_label
 from sktime_coherent._frames.per_series import per_series
+
+_STEP = re.compile(r"\d{1,3}(\.0)?")
+"""A step, also as text or a float. Longer text may be a year or a date."""
 
 
 def key_index(keys: pd.DataFrame) -> pd.Index:
@@ -68,7 +72,8 @@ def _wide(on_order: Any, keys: pd.DataFrame) -> pd.DataFrame:
     if isinstance(on_order, list | tuple) and keys.shape[1] == 0:
         return pd.DataFrame([on_order], columns=range(1, len(on_order) + 1))
     if isinstance(on_order, pd.DataFrame):
-        if on_order.shape[1] > 1 or _are_steps(on_order.columns):
+        is_text_of_time = isinstance(name := on_order.columns[0], str) and name[:1].isdigit()
+        if on_order.shape[1] > 1 or is_text_of_time or _are_steps(on_order.columns):
             return on_order
         on_order = on_order.iloc[:, 0]
     if not isinstance(on_order, pd.Series) or on_order.index.nlevels != keys.shape[1] + 1:
@@ -123,12 +128,11 @@ def _are_steps(columns: pd.Index) -> bool:
 
 def _steps(name: str, columns: pd.Index, values: Array, keys: pd.DataFrame, cutoff: pd.Index) -> Array:
     """The step after the `cutoff` that each column stands for."""
-    if all(isinstance(column, Integral) for column in columns):
-        if min(columns, default=1) < 1:
-            raise ValueError(
-                f"{name} has the column {min(columns)}, but steps count from 1, the next period."
-            )
-        return np.asarray(columns, np.int64)
+    if all(isinstance(column, Integral) or _STEP.fullmatch(str(column)) for column in columns):
+        steps = np.asarray(columns, float).astype(np.int64)
+        if steps.min(initial=1) < 1:
+            raise ValueError(f"{name} has the column {steps.min()}, but steps count from 1, the next period.")
+        return steps
     try:
         stamps = as_stamps(columns)
     except ValueError:

@@ -135,8 +135,13 @@ def test_stock_is_matched_by_label_in_any_form(planner, stock):
         (stock.to_dict(), coming.set_axis(dates, axis=1)),
         (stock.to_frame("stock").astype("Int64"), listed[listed > 0]),
         (stock, pd.concat([listed, listed]).to_frame("units") / 2),
+        *((stock, coming.set_axis(steps, axis=1)) for steps in (["1", "2"], [1.0, 2.0], dates.astype(str))),
     ]:
         assert_series_equal(planner.order(on_hand, on_order), expected)
+    for only in ("2", "2024-03-12"):
+        assert_series_equal(
+            planner.order(stock, stock.to_frame(only)), planner.order(stock, stock.to_frame(2))
+        )
     assert_series_equal(planner.plan(stock, coming)["order"], expected)
 
 
