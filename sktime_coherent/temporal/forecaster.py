@@ -222,7 +222,7 @@ class TemporalCoherentCombiner(TemporalForecaster):
         weights = np.repeat(1 / sizes if self.aggregation == "mean" else np.ones(len(sizes)), sizes)
         members = np.tile(np.arange(len(cells)), len(levels))
         blocks = sparse.csr_array((weights, members, np.r_[0, np.cumsum(sizes)]))
-        values = self._draws(cells, steps, self._given_X(X), summary, Totals(blocks.toarray()))
+        values = self._draws(cells, steps, self._given_X(X), summary, Totals(blocks))
 
         keys, names = self._output_keys(), self._index_names
         series, block = np.divmod(np.arange(len(keys) * len(sizes)), len(sizes))

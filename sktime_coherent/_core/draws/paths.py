@@ -6,6 +6,7 @@ A forecaster hands a `PathMap` a few series at a time, so all draws are never he
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from sktime_coherent._core.typing import Array
 
@@ -26,8 +27,8 @@ class PathMap(Protocol):
 class Totals(NamedTuple):
     """A `PathMap` to the total of each window of time, in each draw."""
 
-    windows: Array
-    """(windows, steps): what each step counts in each window."""
+    windows: Array | sparse.csr_array
+    """(windows, steps): what each step counts in each window. Without `weights` it may be sparse."""
     weights: Array | None = None
     """(series, steps or 1) factors, such as prices."""
     so_far: Array | None = None
@@ -35,12 +36,15 @@ class Totals(NamedTuple):
 
     def shape(self, n_samples: int) -> tuple[int, int]:
         """See `PathMap`."""
-        return len(self.windows), n_samples
+        return self.windows.shape[0], n_samples
 
     def __call__(self, series: Array, paths: Array) -> Array:
         """See `PathMap`."""
         counts = self.windows if self.weights is None else self.windows * self.weights[series, None]
-        totals = np.matmul(counts, paths, dtype=float)
+        if sparse.issparse(counts):
+            totals = np.stack([counts @ own for own in paths])
+        else:
+            totals = np.matmul(counts, paths, dtype=float)
         if self.so_far is not None:
             totals += self.so_far[series, :, None]
         return totals
