@@ -1,7 +1,7 @@
 """Time large simulated retail hierarchies: on one machine, and from Parquet to Parquet on Dask.
 
     python benchmarks/scale.py local     30,000 and 300,000 series, each in a process of its own
-    python benchmarks/scale.py cluster   a million series on two worker processes of 4 GB
+    python benchmarks/scale.py cluster   three million series on two worker processes of 4 GB
 
 Both forecast all 12 levels of stores x items with 365 days of history, 28 days ahead, from 1,000 draws.
 Peak memory includes the input.
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pandas as pd
 from m5_data import ALPHA
+from timing import timed
 
 from sktime_coherent import E2ETDForecaster
 from sktime_coherent.datasets import make_retail
@@ -50,9 +51,9 @@ def local() -> None:
         )
 
 
-def write_store(folder: Path, store: int, items: int) -> None:
+def write_store(folder: Path, store: int, items: int, days: int) -> None:
     """Simulate one store into a file of its own."""
-    y = make_retail(n_states=1, n_stores=1, n_items=items, n_days=DAYS, random_state=store).y
+    y = make_retail(n_states=1, n_stores=1, n_items=items, n_days=days, random_state=store).y
     labels = [[f"state_{store % STATES}"], [f"store_{store}"], *y.index.levels[2:-1]]
     keys = {
         name: pd.Categorical.from_codes(codes, level)
@@ -62,37 +63,36 @@ def write_store(folder: Path, store: int, items: int) -> None:
     table.to_parquet(folder / f"{store}.parquet", index=False)
 
 
-def cluster(items: int) -> None:
-    """Print the time of the call, and of writing its result."""
+def cluster(items: int, days: int, horizon: int, samples: int, sales: Path | None) -> None:
+    """Print the time of the call, and of writing its result. Stores that `sales` lacks are simulated."""
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
     from sktime_coherent.distributed import forecast_quantiles
 
-    _, X, formula = make_retail(n_days=DAYS)
-    model = E2ETDForecaster(hierarchy=formula, return_totals=True)
+    _, X, formula = make_retail(n_days=days)
+    model = E2ETDForecaster(hierarchy=formula, return_totals=True, n_samples=samples)
     settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "4GB", "dashboard_address": None}
     with (
         tempfile.TemporaryDirectory() as folder,
         LocalCluster(**settings) as workers,
         Client(workers) as client,
     ):
-        sales, result = Path(folder, "sales"), Path(folder, "quantiles")
-        sales.mkdir()
-        client.gather([client.submit(write_store, sales, store, items) for store in range(STORES)])
+        sales, result = sales or Path(folder, "sales"), Path(folder, "quantiles")
+        sales.mkdir(exist_ok=True)
+        lacking = [store for store in range(STORES) if not (sales / f"{store}.parquet").exists()]
+        client.gather([client.submit(write_store, sales, store, items, days) for store in lacking])
         started = set(client.nthreads())
-        start = time.perf_counter()
-        request = {"time": "date", "target": "sales", "fh": range(1, HORIZON + 1), "alpha": ALPHA, "X": X}
-        quantiles = forecast_quantiles(model, dd.read_parquet(sales), **request)
-        fitted = time.perf_counter()
-        quantiles.to_parquet(result, write_index=False)
-        end = time.perf_counter()
+        request = {"time": "date", "target": "sales", "fh": range(1, horizon + 1), "alpha": ALPHA, "X": X}
+        call = timed(lambda: forecast_quantiles(model, dd.read_parquet(sales), **request))
+        print(f"read and fit: {call.wall:.0f} s, {call.cpu:.0f} CPU s", flush=True)
+        write = timed(lambda: call.result.to_parquet(result, write_index=False))
+        print(f"split and write: {write.wall:.0f} s, {write.cpu:.0f} CPU s", flush=True)
         peaks = client.run(peak_gb)
         print(
-            f"{STORES * items:,} series, {len(dd.read_parquet(result)):,} rows out: "
-            f"read and fit {fitted - start:.0f} s, split and write {end - fitted:.0f} s; "
-            f"peak {max(peaks.values()):.1f} GB in a worker, {peak_gb():.1f} GB in the client and scheduler; "
-            f"{len(set(peaks) - started)} workers restarted"
+            f"{STORES * items:,} series, {len(dd.read_parquet(result)):,} rows out; peak GB: "
+            f"{' and '.join(f'{peak:.2f}' for peak in peaks.values())} in the workers, {peak_gb():.2f} in "
+            f"the client and scheduler; {len(set(peaks) - started)} workers restarted"
         )
 
 
@@ -101,6 +101,10 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("where", choices=["local", "cluster"])
-    parser.add_argument("--items", type=int, default=10_000, help="for each of the cluster's 100 stores")
-    arguments = parser.parse_args()
-    local() if arguments.where == "local" else cluster(arguments.items)
+    parser.add_argument("--items", type=int, default=30_000, help="for each of the cluster's 100 stores")
+    parser.add_argument("--days", type=int, default=DAYS, help="of the cluster's history")
+    parser.add_argument("--horizon", type=int, default=HORIZON, help="on the cluster")
+    parser.add_argument("--samples", type=int, default=1000, help="on the cluster")
+    parser.add_argument("--sales", type=Path, help="a folder that keeps the simulated table for later runs")
+    arguments = vars(parser.parse_args())
+    local() if arguments.pop("where") == "local" else cluster(**arguments)

@@ -21,9 +21,29 @@ def series_label(keys: pd.DataFrame, series: int, time: object = None) -> str:
 
 def code_keys(keys: pd.DataFrame) -> tuple[Array, list[pd.Index]]:
     """(series, keys) integer codes that sort as the keys do, and each key's sorted values."""
-    coded = [pd.factorize(keys[name], sort=True) for name in keys]
-    codes = np.array([code for code, _ in coded], np.int64).reshape(len(coded), len(keys)).T
-    return codes, [values for _, values in coded]
+    codes, labels = np.empty((keys.shape[1], len(keys)), np.int32), []
+    for row, name in zip(codes, keys, strict=True):
+        row[:], values = pd.factorize(keys[name], sort=True)
+        labels.append(values.categories[values.codes] if isinstance(values, pd.CategoricalIndex) else values)
+    return codes.T, labels
+
+
+def compact_keys(*parts: pd.DataFrame) -> pd.DataFrame:
+    """The rows of all `parts`, as categories in sorted order: a few bytes each, and no objects."""
+    columns = {}
+    for name in parts[0]:
+        coded = [pd.factorize(part[name]) for part in parts]
+        labels = pd.Index([label for _, own in coded for label in own.tolist()], tupleize_cols=False)
+        number, labels = pd.factorize(labels, sort=True)
+        numbers = np.split(number.astype(np.int32), np.cumsum([len(own) for _, own in coded])[:-1])
+        codes = np.concatenate([own[code] for own, (code, _) in zip(numbers, coded, strict=True)])
+        columns[name] = pd.Categorical.from_codes(codes, labels)
+    return pd.DataFrame(columns, index=range(sum(map(len, parts))))
+
+
+def plain_keys(keys: pd.DataFrame) -> pd.DataFrame:
+    """The inverse of `compact_keys`."""
+    return node_keys(*code_keys(keys), list(keys))
 
 
 def match_keys(wanted: pd.DataFrame, available: pd.DataFrame) -> Array:
@@ -100,7 +120,7 @@ def unite_keys(old: pd.DataFrame, new: pd.DataFrame, name: str) -> tuple[pd.Data
 def node_keys(codes: Array, levels: Sequence[pd.Index], names: Sequence[Hashable]) -> pd.DataFrame:
     """Keys from (nodes, keys) `codes` into `levels`, where -1 stands for ``"__total"``."""
     columns = {
-        name: (level.astype(object).append(pd.Index([TOTAL])) if code.min() < 0 else level).take(code)
+        name: (level.astype(object).append(pd.Index([TOTAL])) if (code < 0).any() else level).take(code)
         for name, level, code in zip(names, levels, codes.T, strict=True)
     }
     return pd.DataFrame(columns, index=range(len(codes)))

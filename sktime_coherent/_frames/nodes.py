@@ -32,7 +32,7 @@ class Nodes:
     def __init__(self, sales: Sales, formula: str | None, extra: Sequence[Level]) -> None:
         self._bottom_keys = sales.bottom.keys
         self._total_keys = sales.bottom.keys[:0] if sales.totals is None else sales.totals.keys
-        codes, self._values = code_keys(self._bottom_keys)
+        codes, self.labels = code_keys(self._bottom_keys)
         self._total_levels = [tuple(np.flatnonzero(~row).tolist()) for row in total_mask(self._total_keys)]
         self.structure = Hierarchy(
             codes, list(self._bottom_keys), formula, [*extra, *set(self._total_levels)]
@@ -55,19 +55,25 @@ class Nodes:
 
     def keys(self, levels: Sequence[Level] | None = None) -> pd.DataFrame:
         """The keys of the nodes of `levels` (default: all), level by level."""
-        return node_keys(self.structure.node_codes(levels), self._values, self.structure.names)
+        return node_keys(self.structure.node_codes(levels), self.labels, self.structure.names)
+
+    def returned(self, all_levels: bool) -> Array:
+        """The numbers of all nodes, or of the series that were given."""
+        if all_levels:
+            return np.arange(self.structure.n_nodes)
+        bottom = self.structure.nodes[self.structure.bottom]
+        return np.append(np.arange(bottom.start, bottom.stop), self._total_nodes)
 
     def output(self, all_levels: bool) -> tuple[Array, pd.DataFrame]:
-        """Numbers and keys of all nodes, or of the series that were given, sorted by key."""
+        """Numbers and keys of the nodes that are `returned`, sorted by key."""
         if all_levels not in self._outputs:
-            if all_levels:
-                nodes, keys = np.arange(self.structure.n_nodes), self.keys()
-            else:
-                nodes = np.append(self.structure.nodes[self.structure.bottom], self._total_nodes)
-                parts = [self._bottom_keys, self._total_keys][: 1 + bool(self._total_levels)]
-                keys = pd.concat(parts, ignore_index=True)
-            order = sort_order(keys)
-            self._outputs[all_levels] = nodes[order], keys.iloc[order].reset_index(drop=True)
+            given = [self._bottom_keys, self._total_keys][: 1 + bool(self._total_levels)]
+            keys = self.keys() if all_levels else pd.concat(given, ignore_index=True)
+            nodes, order = self.returned(all_levels), sort_order(keys)
+            self._outputs[all_levels] = (
+                nodes[order],
+                keys.iloc[order].reset_index(drop=True),
+            )
         return self._outputs[all_levels]
 
     def levels_with_long_history(self, sales: Sales) -> list[Level]:

@@ -14,7 +14,7 @@ from sktime_coherent._core.draws.summaries import MEAN
 from sktime_coherent._core.inventory.planner import OrderMap
 from sktime_coherent._core.series import units
 from sktime_coherent._core.typing import Array
-from sktime_coherent._frames.keys import bottom_mask, match_keys
+from sktime_coherent._frames.keys import bottom_mask, match_keys, plain_keys
 from sktime_coherent._frames.panel import read_rows
 from sktime_coherent._sktime.forecaster import SampleForecaster, fit_part
 from sktime_coherent._sktime.paths import bottom_keys, map_paths
@@ -67,7 +67,7 @@ def plan_orders(
         given = [] if X is None else [X.name] if X.ndim == 1 else list(X.columns)
         model = planner.demand_model([*table.columns, *given])
         source = open_source(model, table, time, target, X, keys)
-        series, parameters = source.found.keys, planner.get_params(deep=False)
+        series, parameters = plain_keys(source.found.keys), planner.get_params(deep=False)
         if not bottom_mask(series).all():
             raise ValueError("On Dask this forecaster takes no rows with '__total'. Leave them out.")
         sales = source._replace(table=source.table.drop(columns=source.own), X=None)

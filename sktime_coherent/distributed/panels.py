@@ -13,14 +13,15 @@ import pandas as pd
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import locate
 from sktime_coherent._frames.feed import WHOLE_FEED, Feed
-from sktime_coherent._frames.keys import match_keys, read_keys
+from sktime_coherent._frames.keys import read_keys
 from sktime_coherent._frames.long import long_index
 from sktime_coherent._frames.panel import read_rows
 from sktime_coherent._frames.regressors import WHOLE_READING, Reading
 from sktime_coherent._sktime.estimator import Estimator
+from sktime_coherent.distributed.graph import constant
 from sktime_coherent.distributed.regressors import joined, of_series, read_whole
 from sktime_coherent.distributed.source import Source
-from sktime_coherent.distributed.table import TableColumns, constant
+from sktime_coherent.distributed.table import TableColumns, find_series
 
 Job = Callable[[Any, pd.DataFrame, pd.DataFrame | None], pd.DataFrame]
 """From a clone of the estimator, and the `y` and `X` of some series, to their rows of the result."""
@@ -69,7 +70,7 @@ def by_series(estimator: Estimator, source: Source, job: Job, result: dict[Any, 
     if result is None:
         parts[0] = parts[0].persist()
         result = dict(parts[0].head(0).compute().drop(columns=columns.keys))
-    meta = pd.DataFrame({**{name: keys[name][:0] for name in columns.keys}, **result})
+    meta = pd.DataFrame({**{name: keys[name].cat.categories[:0] for name in columns.keys}, **result})
     return dd.from_delayed(parts, meta=meta, verify_meta=False)
 
 
@@ -92,7 +93,7 @@ def _number(part: pd.DataFrame, columns: TableColumns, places: tuple[pd.DataFram
     if part.empty:
         return part.assign(_part=0)
     (keys, part_of), (found, series) = places, read_keys(columns.indexed(part).index, "The table")
-    return part.assign(_part=part_of[match_keys(found, keys)][series])
+    return part.assign(_part=part_of[find_series(found, keys)][series])
 
 
 def _run(part: pd.DataFrame, X: pd.DataFrame | None, whole: _Whole) -> pd.DataFrame:

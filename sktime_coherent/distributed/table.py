@@ -1,21 +1,25 @@
 """Partitions of a long table: how they are read, and what a first pass learns of all of them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.delayed import Delayed
 
 from sktime_coherent._core.series.gaps import Activity
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import as_stamps
-from sktime_coherent._frames.keys import bottom_mask, group_keys, match_keys, read_keys
+from sktime_coherent._frames.keys import (
+    bottom_mask,
+    compact_keys,
+    group_keys,
+    match_keys,
+    plain_keys,
+    read_keys,
+)
 from sktime_coherent._frames.panel import read_history, read_stamps
-
-_FAN_IN = 4
+from sktime_coherent.distributed.graph import constant, reduce_tree
 
 
 class TableColumns(NamedTuple):
@@ -44,7 +48,7 @@ class Survey(NamedTuple):
     """What some partitions hold."""
 
     keys: pd.DataFrame
-    """The bottom series."""
+    """The bottom series, as `compact_keys`."""
     n_rows: Array
     """Of each."""
     activity: pd.DataFrame
@@ -89,35 +93,22 @@ def rows_of(table: dd.DataFrame, columns: TableColumns, keys: pd.DataFrame) -> p
     return columns.indexed(pd.concat([part for part in parts if len(part)] or parts[:1]))
 
 
-def gather(join: Callable[[list[Any]], Any], parts: Sequence[Delayed]) -> Delayed:
-    """``join(parts)``, delayed. Dask lets go of the persisted data behind a list, so they go one by one."""
-    return dask.delayed(lambda *values: join(list(values)))(*parts)
-
-
-def reduce_tree(join: Callable[[list[Any]], Any], parts: Sequence[Delayed], fan_in: int = _FAN_IN) -> Delayed:
-    """Join `parts` a few at a time, in order."""
-    while len(parts) > 1:
-        parts = [gather(join, parts[i : i + fan_in]) for i in range(0, len(parts), fan_in)]
-    return parts[0]
-
-
-def constant(value: Any) -> Delayed:
-    """`value` as one node of the graph, which the scheduler keeps and so can restore to a lost worker."""
-    return dask.delayed(_Boxed(value), traverse=False, pure=False).value
-
-
-class _Boxed:
-    """Keeps Dask from searching a value's contents for tasks."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
+def find_series(found: pd.DataFrame, keys: pd.DataFrame) -> Array:
+    """`match_keys` of a partition's keys among all `keys`, of which few need a closer look."""
+    is_near = np.ones(len(keys), bool)
+    for name in keys:
+        is_near &= keys[name].cat.categories.isin(found[name].unique())[keys[name].cat.codes]
+    near = np.flatnonzero(is_near)
+    if not len(near):
+        return np.full(len(found), -1)
+    return np.append(near, -1)[match_keys(found, plain_keys(keys.iloc[near]))]
 
 
 def _rows_of(part: pd.DataFrame, columns: TableColumns, keys: pd.DataFrame) -> pd.DataFrame:
     if part.empty:
         return part
     found, series = read_keys(columns.indexed(part).index, "The table")
-    return part[(match_keys(found, keys) >= 0)[series]]
+    return part[(find_series(found, keys) >= 0)[series]]
 
 
 def _survey_part(part: pd.DataFrame, columns: TableColumns, totals_apart: bool) -> Survey | None:
@@ -133,7 +124,7 @@ def _survey_part(part: pd.DataFrame, columns: TableColumns, totals_apart: bool) 
     negative, order, last = values < 0, stamps.argsort(), np.zeros(len(keys), np.int64)
     np.maximum.at(last, series, order.argsort()[period])
     return Survey(
-        keys[is_bottom],
+        compact_keys(keys[is_bottom]),
         np.bincount(series)[is_bottom],
         activity[activity["rows"] > 0],
         part[~is_bottom[series]],
@@ -149,9 +140,7 @@ def _join_surveys(surveys: list[Survey | None]) -> Survey | None:
         return None
     (keys, n_rows, activity), last = parts[0][:3], parts[0].last
     if filled := [part for part in parts if len(part.keys)]:
-        keys, series = group_keys(
-            pd.concat([part.keys for part in filled], ignore_index=True).infer_objects()
-        )
+        keys, series = group_keys(compact_keys(*(part.keys for part in filled)))
         n_rows = np.bincount(series, np.concatenate([part.n_rows for part in filled])).astype(np.int64)
         last = pd.Index(pd.concat([part.last.to_series() for part in filled]).groupby(series).max())
         activity = pd.concat([part.activity for part in filled]).groupby(level=0).sum()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import dask
 import dask.dataframe as dd
@@ -14,17 +14,18 @@ from sktime_coherent._core.series.availability import last_periods
 from sktime_coherent._core.split.nodes import Cells
 from sktime_coherent._core.typing import Array
 from sktime_coherent._frames.calendar import following
-from sktime_coherent._frames.keys import code_keys, total_mask
+from sktime_coherent._frames.keys import TOTAL
+from sktime_coherent._frames.nodes import Nodes
 from sktime_coherent._frames.panel import Panel, read_rows
 from sktime_coherent._frames.regressors import on_demand
 from sktime_coherent._frames.sales import Sales, read_totals
 from sktime_coherent._frames.windows import WINDOW, read_windows
 from sktime_coherent._sktime.forecaster import steps_after
+from sktime_coherent.distributed.graph import constant
 from sktime_coherent.distributed.regressors import in_memory
 from sktime_coherent.distributed.request import Request
 from sktime_coherent.distributed.source import Source
 from sktime_coherent.distributed.store import DaskStore
-from sktime_coherent.distributed.table import constant
 from sktime_coherent.topdown.base import TopDownForecaster
 from sktime_coherent.topdown.plan import Plan
 
@@ -32,25 +33,40 @@ from sktime_coherent.topdown.plan import Plan
 class Output(NamedTuple):
     """Turns nodes' summaries into rows of the result."""
 
-    row_of: Array
-    """For each node its row of `codes`, or -1 if it is not returned."""
+    is_returned: Array
+    """For each node."""
     codes: Array
+    """(nodes, keys), with -1 for a total."""
     labels: dict[str, Any]
     """For each key, the values that `codes` stand for."""
     time: str
     times: pd.Index
     names: Sequence[str]
 
+    @classmethod
+    def of(cls, nodes: Nodes, all_levels: bool, time: str, times: pd.Index, names: Sequence[str]) -> Self:
+        """For all `nodes`, or the series that were given."""
+        is_returned, codes = np.zeros(nodes.structure.n_nodes, bool), nodes.structure.node_codes()
+        is_returned[nodes.returned(all_levels)] = True
+        has_totals = is_returned[: nodes.structure.nodes[nodes.structure.bottom].start].any()
+        labels = {
+            name: pd.array([*own.astype(object).astype(str), TOTAL], "string[pyarrow]")
+            if has_totals or own.dtype.kind == "O"
+            else own.array
+            for name, own in zip(nodes.structure.names, nodes.labels, strict=True)
+        }
+        return cls(is_returned, codes, labels, time, times, names)
+
     def table(self, positions: Array, cells: Cells) -> pd.DataFrame:
         """The summaries of some nodes, at these `positions` among the times."""
-        rows = self.row_of[cells.nodes]
-        values, rows = cells.values[rows >= 0].reshape(-1, len(self.names)), rows[rows >= 0]
-        codes, times = (
-            self.codes[rows].repeat(len(positions), axis=0),
-            self.times[np.tile(positions, len(rows))],
-        )
-        keys = {name: labels.take(codes[:, key]) for key, (name, labels) in enumerate(self.labels.items())}
-        columns = dict(zip(self.names, values.T.astype(float), strict=True))
+        kept = self.is_returned[cells.nodes]
+        values, codes = cells.values[kept].reshape(-1, len(self.names)), self.codes[cells.nodes[kept]]
+        keys = {
+            name: labels.take(own.repeat(len(positions)))
+            for own, (name, labels) in zip(codes.T, self.labels.items(), strict=True)
+        }
+        times = self.times[np.tile(positions, len(codes))]
+        columns = dict(zip(self.names, values.T.astype(float, order="C"), strict=True))
         return pd.DataFrame({**keys, self.time: times, **columns}, copy=False)
 
 
@@ -70,19 +86,8 @@ def forecast_hierarchy(model: TopDownForecaster, source: Source, request: Reques
         actuals = plan.series.store.map(partial(last_periods, n_periods=windows.n_past))
         over = windows.totals(source.found.keys, actuals, request.weights, averages=False)
         time, times = WINDOW, windows.labels
-    nodes, keys = plan.series.nodes.output(plan.options.return_totals)
-    row_of = np.full(plan.series.nodes.structure.n_nodes, -1, np.int32)
-    row_of[nodes] = np.arange(len(nodes))
-    codes, labels = code_keys(keys)
-    as_text = total_mask(keys).any()
-    arrays = [
-        pd.array(v.astype(str), "string[pyarrow]") if as_text or v.dtype.kind == "O" else v.array
-        for v in labels
-    ]
     names = request.names(columns.target)
-    output = Output(
-        row_of, codes.astype(np.int32), dict(zip(columns.keys, arrays, strict=True)), time, times, names
-    )
+    output = Output.of(plan.series.nodes, plan.options.return_totals, time, times, names)
     shared = constant(output)
     tables = [
         dask.delayed(Output.table)(shared, positions if over is None else np.arange(len(times)), cells)

@@ -7,7 +7,7 @@ import dask
 from dask.delayed import Delayed
 
 from sktime_coherent._core.workers import Lazy
-from sktime_coherent.distributed.table import constant
+from sktime_coherent.distributed.graph import constant
 
 
 class DaskWorkers:

@@ -58,9 +58,8 @@ def upper_data(
         explained = {record.terms[term] for term in options.items.explained(record.items)}
         left = [name for name in regressors.columns if not explained >= set(regressors.terms(name))]
         if items is not None and items.volumes is not None:
-            summing = summing.multiply(
-                1 + _BY_VOLUME * items.volumes / (items.volumes.mean() + 1e-300)
-            ).tocsr()
+            weights = 1 + _BY_VOLUME * items.volumes / (items.volumes.mean() + 1e-300)
+            summing.data = weights[summing.indices]
         if left:
             regressors = replace(regressors, columns={name: regressors.columns[name] for name in left})
             design, names = regressors.design(record.sales.bottom.keys, summing, calendar, past)

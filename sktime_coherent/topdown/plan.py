@@ -214,7 +214,7 @@ class Plan:
         if is_given:
             reach = record.planned.reach(record.sales.bottom.calendar) if record.planned else 0
             steps = np.arange(1, max(steps[-1], reach) + 1)
-        items, wanted = self.forecast_items(int(steps[-1])), nodes.output(self.options.return_totals)[0]
+        items, wanted = self.forecast_items(int(steps[-1])), nodes.returned(self.options.return_totals)
         split = Split(nodes.structure, record.levels[-1], wanted, items.parts, items.laws, store.workers)
         expected = split.expected(steps)
         if draws is None:

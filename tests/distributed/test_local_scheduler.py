@@ -5,7 +5,9 @@ import pytest
 from sktime.forecasting.naive import NaiveForecaster
 
 from sktime_coherent import E2ETDForecaster
+from sktime_coherent._frames.keys import compact_keys
 from sktime_coherent.distributed import forecast_quantiles, store
+from sktime_coherent.distributed.graph import restored
 from sktime_coherent.distributed.table import TableColumns
 
 REQUEST = {"time": "date", "target": "sales", "fh": [1, 3], "alpha": [0.5]}
@@ -47,7 +49,6 @@ def test_tasks_make_no_look_ups_in_the_calendar_that_they_share(shop):
     calendar = pd.date_range("2023-12-30", periods=90)
     calendar.__class__ = Shared
     keys = shop.index.droplevel(-1).unique().to_frame(index=False)
-    parcels = store._pack(shop.reset_index(), TableColumns(list(keys), "date", "sales"), keys, calendar, 12)
-    np.testing.assert_array_equal(
-        store._unpack(parcels, keys, slice(12), calendar, np.zeros(90, bool))[:, 2:86], shop.unstack()
-    )
+    layout = store._Layout(compact_keys(keys), np.arange(12), 12, calendar, np.zeros(90, bool))
+    parcels = store._pack(shop.reset_index(), TableColumns(list(keys), "date", "sales"), layout)
+    np.testing.assert_array_equal(restored(store._unpack(parcels, layout, 0))[:, 2:86], shop.unstack())

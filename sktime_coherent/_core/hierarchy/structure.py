@@ -53,9 +53,9 @@ class Hierarchy:
         if level in self.groups:
             return self.groups[level]
         if not level:
-            return np.zeros(len(self.codes), np.int64)
+            return np.zeros(len(self.codes), np.int32)
         last = self.codes[:, level[-1]]
-        return np.unique(self.group_by(level[:-1]) * (last.max() + 1) + last, return_inverse=True)[1]
+        return ranks(self.group_by(level[:-1]).astype(np.int64) * (int(last.max()) + 1) + last)
 
     def members(self, level: Level) -> Array:
         """One bottom series of each node of `level`."""
@@ -99,8 +99,19 @@ class Hierarchy:
         return sparse.vstack([group_sums(self.group_by(level)[member]) for level in chosen], format="csr")
 
 
+def ranks(numbers: Array) -> Array:
+    """The position of each of some non-negative `numbers` among the distinct ones."""
+    size = int(numbers.max()) + 1
+    if size > 4 * len(numbers):
+        return np.unique(numbers, return_inverse=True)[1].astype(np.int32)
+    occurs = np.zeros(size, bool)
+    occurs[numbers] = True
+    return np.asarray((occurs.cumsum(dtype=np.int32) - 1)[numbers])
+
+
 def group_sums(group: Array, n_groups: int | None = None) -> sparse.csr_array:
     """The (groups, members) 0/1 matrix that sums members by their `group`. Group -1 is none."""
     sizes = np.bincount(group + 1, minlength=1 + (n_groups or 0))
     members, starts = np.argsort(group, kind="stable")[sizes[0] :], sizes.cumsum() - sizes[0]
-    return sparse.csr_array((np.ones(len(members), np.int8), members, starts), (len(sizes) - 1, len(group)))
+    entries = np.ones(len(members), np.int8), members.astype(np.int32), starts.astype(np.int32)
+    return sparse.csr_array(entries, (len(sizes) - 1, len(group)))

@@ -83,8 +83,10 @@ def like_for_like(history: Array, summing: sparse.csr_array, launched: Array) ->
     A model of the total would take weeks to believe the step, and until then the split would share out too
     little. The child counts in full, unless the total shows that it took its sales from others.
     """
-    age, rate = launched[:, 0].astype(int), launched[:, 1]
-    added = (summing @ sparse.csr_array((rate, (np.arange(len(age)), age)))).toarray()
+    new = np.flatnonzero(launched[:, 0])
+    age, rate = launched[new, 0].astype(int), launched[new, 1]
+    by_age = sparse.csr_array((rate, (np.arange(len(new)), age)), (len(new), age.max(initial=0) + 1))
+    added = (summing[:, new] @ by_age).toarray()
     history = history.copy()
     for node, periods in np.argwhere(
         added[:, ::-1] > 0.1 * np.fmin.reduce(history[:, -_NEW:], axis=1)[:, None]

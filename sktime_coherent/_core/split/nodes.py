@@ -11,6 +11,8 @@ import numpy as np
 from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.draws.paths import PathMap
 from sktime_coherent._core.draws.summaries import Summary
+from sktime_coherent._core.hierarchy.formula import Level
+from sktime_coherent._core.hierarchy.structure import Hierarchy
 from sktime_coherent._core.typing import Array
 
 
@@ -83,13 +85,22 @@ def add_by_node(*parts: Cells) -> Cells:
     return Cells(nodes, total)
 
 
-def cut_hierarchy(parts: Sequence[Array], parents: Array, first_node: int, handed_on: range) -> list[Part]:
-    """`parts` of the bottom series with (series, levels) `parents`. The nodes `handed_on` lie within none."""
-    sizes, cut = np.bincount(parents.ravel()), []
+def cut_hierarchy(
+    hierarchy: Hierarchy, parts: Sequence[Array], levels: Sequence[Level], handed_on: Level
+) -> list[Part]:
+    """`parts` of the bottom series, with their nodes at `levels`. Those `handed_on` lie within none."""
+    first_node, cut = hierarchy.nodes[hierarchy.bottom].start, []
+    sizes = np.zeros(hierarchy.n_nodes, np.int32)
+    for level in set(levels) - {handed_on}:
+        own = hierarchy.nodes[level]
+        sizes[own.start : own.stop] = np.bincount(hierarchy.groups[level])
     for series in parts:
-        nodes, local, counts = np.unique(parents[series], return_inverse=True, return_counts=True)
-        within = (counts == sizes[nodes]) & ((nodes < handed_on.start) | (nodes >= handed_on.stop))
-        cut.append(Part(series, first_node, nodes, local.reshape(len(series), -1).astype(np.int32), within))
+        parents = np.empty((len(series), len(levels)), np.int64)
+        for column, level in zip(parents.T, levels, strict=True):
+            column[:] = hierarchy.groups[level][series] + hierarchy.nodes[level].start
+        nodes, local, counts = np.unique(parents, return_inverse=True, return_counts=True)
+        local = local.reshape(parents.shape).astype(np.int32)
+        cut.append(Part(series, first_node, nodes, local, counts == sizes[nodes]))
     return cut
 
 

@@ -63,15 +63,7 @@ class Split:
         self._above = [other for other in needed if other != level and hierarchy.refines(level, other)]
         summed = [other for other in needed if other not in self._above and other != level]
         summed += [level] * bool(self._above or level in needed)
-        parents = [
-            (hierarchy.groups[other] + hierarchy.nodes[other].start).astype(np.int32) for other in summed
-        ]
-        self.parts = cut_hierarchy(
-            parts,
-            np.array(parents, np.int32).reshape(len(summed), len(hierarchy.codes)).T,
-            hierarchy.nodes[hierarchy.bottom].start,
-            hierarchy.nodes[level],
-        )
+        self.parts = cut_hierarchy(hierarchy, parts, summed, handed_on=level)
         groups = hierarchy.groups[level] if groups is None else groups
         self.branches = [np.unique(groups[series]) for series in parts]
 
