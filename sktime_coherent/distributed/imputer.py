@@ -10,13 +10,35 @@ import pandas as pd
 from sktime_coherent._frames.feed import WHOLE_FEED
 from sktime_coherent._frames.keys import bottom_mask
 from sktime_coherent._sktime.estimator import data_tags
+from sktime_coherent._sktime.forecaster import SampleForecaster
 from sktime_coherent.distributed.panels import by_series
 from sktime_coherent.distributed.source import Source, read_source
 from sktime_coherent.distributed.table import look_over
 from sktime_coherent.newsvendor.pipeline import DemandPipeline
+from sktime_coherent.topdown.base import TopDownForecaster
 
 
-def completed(pipeline: DemandPipeline, source: Source) -> Source:
+def final_step(model: Any) -> SampleForecaster:
+    """The forecaster of `model`, which may be a pipeline. One that cannot run on Dask is refused."""
+    while isinstance(model, DemandPipeline):
+        model = model.forecaster
+    if not isinstance(model, SampleForecaster):
+        raise ValueError(f"model must be a forecaster of sktime_coherent, not {type(model).__name__}.")
+    if not isinstance(model, TopDownForecaster) and not model.data_tags().independent_series:
+        raise ValueError(
+            f"The series of a {type(model).__name__} depend on each other, so it cannot run on Dask."
+        )
+    return model
+
+
+def final_source(model: Any, source: Source) -> Source:
+    """What reaches the `final_step`."""
+    while isinstance(model, DemandPipeline):
+        model, source = model.forecaster, _completed(model, source)
+    return source
+
+
+def _completed(pipeline: DemandPipeline, source: Source) -> Source:
     """The demand, kept on the workers, and the regressors that are known in advance."""
     tags, columns, X = data_tags(pipeline.imputer), source.columns, source.X
     if not tags.independent_series:

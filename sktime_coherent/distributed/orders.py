@@ -1,12 +1,10 @@
 """Orders on Dask. The workers hold the sales and the draws, and this process a row for each series."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import dask
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
@@ -18,12 +16,12 @@ from sktime_coherent._frames.keys import bottom_mask, match_keys, plain_keys
 from sktime_coherent._frames.panel import read_rows
 from sktime_coherent._sktime.forecaster import SampleForecaster, fit_part
 from sktime_coherent._sktime.paths import bottom_keys, map_paths
-from sktime_coherent.distributed.imputer import completed
+from sktime_coherent.distributed.imputer import final_source, final_step
 from sktime_coherent.distributed.panels import by_series
-from sktime_coherent.distributed.source import Source, as_given, open_source
+from sktime_coherent.distributed.source import Source, as_given, as_lazy, columns_of, open_source
+from sktime_coherent.distributed.table import find_series
 from sktime_coherent.distributed.topdown import fit_plan
 from sktime_coherent.newsvendor.items import ItemDemand, stands_alone, summarise_items
-from sktime_coherent.newsvendor.pipeline import DemandPipeline
 from sktime_coherent.newsvendor.placing import Call, Supply, horizon, last_time
 from sktime_coherent.newsvendor.planner import OrderPlanner
 from sktime_coherent.newsvendor.terms import read_terms
@@ -63,9 +61,9 @@ def plan_orders(
     if not isinstance(planner, OrderPlanner):
         raise ValueError(f"planner must be an OrderPlanner, not {type(planner).__name__}.")
     with as_given():
-        table = dd.read_parquet(table) if isinstance(table, str | os.PathLike) else table
-        given = [] if X is None else [X.name] if X.ndim == 1 else list(X.columns)
-        model = planner.demand_model([*table.columns, *given])
+        table = as_lazy(table)
+        model = planner.demand_model([*table.columns, *columns_of(X)])
+        forecaster = final_step(model)
         source = open_source(model, table, time, target, X, keys)
         series, parameters = plain_keys(source.found.keys), planner.get_params(deep=False)
         if not bottom_mask(series).all():
@@ -73,9 +71,8 @@ def plan_orders(
         sales = source._replace(table=source.table.drop(columns=source.own), X=None)
         terms = read_terms(parameters, series, _gather(model, sales, _units, 1)[:, 0])
         supply = Supply(parameters, series, terms, source.calendar[-1:], _known_until(model, source))
-        while isinstance(model, DemandPipeline):
-            model, source = model.forecaster, completed(model, source)
-        return supply.table(Call(on_hand, on_order, due=due), _runner(model, source, horizon(terms)), True)
+        run = _runner(forecaster, final_source(model, source), horizon(terms))
+        return supply.table(Call(on_hand, on_order, due=due), run, True)
 
 
 def _known_until(model: SampleForecaster, source: Source) -> pd.Index | None:
@@ -90,8 +87,6 @@ def _known_until(model: SampleForecaster, source: Source) -> pd.Index | None:
 def _runner(model: SampleForecaster, source: Source, n_steps: int) -> Callable[[OrderMap], Array]:
     """What applies a map to every series' paths."""
     if not isinstance(model, TopDownForecaster):
-        if not model.data_tags().independent_series:
-            raise ValueError("The forecaster's series depend on each other, so it cannot run on Dask.")
         job = partial(_order, source.found.keys, source.calendar[-1:], n_steps)
         return lambda over: _gather(model, source, partial(job, over), over.width)
     plan = fit_plan(model, source, n_steps)
@@ -138,5 +133,5 @@ def _order(
     X: Any,
 ) -> pd.DataFrame:
     fit_part(model, y, X, cutoff, np.arange(1, n_steps + 1))
-    own = over.take(match_keys(bottom_keys(model), keys))
+    own = over.take(find_series(bottom_keys(model), keys))
     return _frame(bottom_keys(model), map_paths(model, int(over.n_steps.max()), None, own))

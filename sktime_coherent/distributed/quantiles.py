@@ -11,12 +11,11 @@ from sktime.utils.validation.forecasting import check_alpha
 
 from sktime_coherent._core.parameters import check_probabilities
 from sktime_coherent._sktime.forecaster import SampleForecaster, fit_part, steps_after
-from sktime_coherent.distributed.imputer import completed
+from sktime_coherent.distributed.imputer import final_source, final_step
 from sktime_coherent.distributed.panels import by_series
 from sktime_coherent.distributed.request import Request
-from sktime_coherent.distributed.source import Source, as_given, open_source
+from sktime_coherent.distributed.source import as_given, open_source
 from sktime_coherent.distributed.topdown import forecast_hierarchy
-from sktime_coherent.newsvendor.pipeline import DemandPipeline
 from sktime_coherent.topdown.base import TopDownForecaster
 
 
@@ -105,7 +104,7 @@ def _forecast(model: SampleForecaster, request: Request, *arguments: Any) -> dd.
     if request.fh is None and request.windows is None:
         raise ValueError("fh must be the steps or times to forecast, not None.")
     with as_given():
-        model, source = _prepare(model, *arguments)
+        model, source = final_step(model), final_source(model, open_source(model, *arguments))
         if isinstance(model, TopDownForecaster):
             return forecast_hierarchy(model.clone(), source, request)
         cutoff, names, result = source.calendar[-1:], request.names(source.columns.target), None
@@ -114,23 +113,6 @@ def _forecast(model: SampleForecaster, request: Request, *arguments: Any) -> dd.
         if request.windows is None:
             result = {source.columns.time: cutoff[:0], **{name: np.zeros(0) for name in names}}
         return by_series(model, source, partial(_predict, cutoff, request, names), result)
-
-
-def _prepare(model: Any, *arguments: Any) -> tuple[SampleForecaster, Source]:
-    """The forecaster and its table: for a pipeline, its last step and the demand."""
-    last = model
-    while isinstance(last, DemandPipeline):
-        last = last.forecaster
-    if not isinstance(last, SampleForecaster):
-        raise ValueError(f"model must be a forecaster of sktime_coherent, not {type(last).__name__}.")
-    if not isinstance(last, TopDownForecaster) and not last.data_tags().independent_series:
-        raise ValueError(
-            f"The series of a {type(last).__name__} depend on each other, so it cannot run on Dask."
-        )
-    source = open_source(model, *arguments)
-    while isinstance(model, DemandPipeline):
-        model, source = model.forecaster, completed(model, source)
-    return model, source
 
 
 def _predict(

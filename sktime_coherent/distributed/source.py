@@ -52,17 +52,25 @@ def as_given() -> Any:
     return dask.config.set({"dataframe.convert-string": False})
 
 
-def open_source(
-    model: Estimator, table: Any, time: str, target: str, X: Any, keys: str | Sequence[str] | None
-) -> Source:
-    """Read the arguments of `forecast_quantiles`."""
+def as_lazy(table: Any) -> dd.DataFrame:
+    """A path or a frame as a lazy table, with any named index among its columns."""
     if isinstance(table, str | os.PathLike):
         table = dd.read_parquet(table)
     elif isinstance(table, pd.DataFrame):
         table = dd.from_pandas(table.reset_index(drop=table.index.names[-1] in (None, *table)))
-    if table.index.name is not None and table.index.name not in table.columns:
-        table = table.reset_index()
-    parameters, given = model.get_params(), [] if X is None else list(_as_table(X).columns)
+    return table if table.index.name in (None, *table.columns) else table.reset_index()
+
+
+def columns_of(X: Any) -> list[Any]:
+    """The names in `X`, which may be None or one column."""
+    return [] if X is None else list(_as_table(X).columns)
+
+
+def open_source(
+    model: Estimator, table: Any, time: str, target: str, X: Any, keys: str | Sequence[str] | None
+) -> Source:
+    """Read the arguments of `forecast_quantiles`."""
+    table, parameters, given = as_lazy(table), model.get_params(), columns_of(X)
     lists = [value for name, value in parameters.items() if name.endswith("covariates")]
     named = [
         *model.data_tags().known_afterwards,

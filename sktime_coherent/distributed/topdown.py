@@ -37,7 +37,7 @@ class Output(NamedTuple):
     """For each node."""
     codes: Array
     """(nodes, keys), with -1 for a total."""
-    labels: dict[str, Any]
+    labels: dict[Any, Any]
     """For each key, the values that `codes` stand for."""
     time: str
     times: pd.Index

@@ -57,7 +57,7 @@ def upper_data(
     if (regressors := record.regressors) is not None:
         explained = {record.terms[term] for term in options.items.explained(record.items)}
         left = [name for name in regressors.columns if not explained >= set(regressors.terms(name))]
-        if items is not None and items.volumes is not None:
+        if left and items is not None and items.volumes is not None:
             weights = 1 + _BY_VOLUME * items.volumes / (items.volumes.mean() + 1e-300)
             summing.data = weights[summing.indices]
         if left:

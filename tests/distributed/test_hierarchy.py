@@ -2,6 +2,7 @@
 
 import os
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from sktime_coherent import CopulaTopDownReconciler, E2ETDForecaster, aggregate
 from sktime_coherent._core.items import groups
 from sktime_coherent.datasets import make_retail
 from sktime_coherent.distributed import forecast_quantiles, store
+from sktime_coherent.distributed.table import TableColumns, look_over
 
 Y, X, FORMULA = make_retail(n_stores=4, n_items=24, n_days=100)
 TIME, TARGET = Y.index.names[-1], Y.columns[0]
@@ -107,3 +109,36 @@ def test_a_global_item_model_gives_the_local_result(client):
     estimator = model(shares=YfromX(Ridge(), pooling="global"))
     result = forecast_quantiles(estimator, partitioned(Y), X=X, **REQUEST)
     assert_as_local(result.compute(), estimator, X=X)
+
+
+KEY_KINDS = {
+    "integers": lambda number: 3 * number - 7,
+    "mixed": lambda number: number if number % 2 else f"é/{number}",
+    "dates": lambda number: pd.Timestamp("2020-01-01") + pd.Timedelta(days=number),
+}
+
+
+@pytest.mark.parametrize("kind", KEY_KINDS)
+def test_keys_of_any_kind_with_events_and_a_like_item(kind):
+    names, items = ["store", "item"], [KEY_KINDS[kind](number) for number in range(12)]
+    index = pd.MultiIndex.from_product([[5, 2, 11], items, X.index[:60]], names=[*names, TIME])
+    y = pd.DataFrame({TARGET: np.random.default_rng(0).poisson(3.0, len(index)).astype(float)}, index)
+    y.loc[index.get_level_values("item") == items[4]] = 0.0
+    days = pd.MultiIndex.from_product([[2], X.index[[10, 30, 45, 62]]], names=["store", TIME])
+    events = pd.DataFrame({"fair": 1.0}, days)
+    estimator = model(hierarchy="store * item", upper=["store"], like={items[4]: items[7]}, n_samples=50)
+    with dask.config.set({"scheduler": "sync", "dataframe.convert-string": False}):
+        result = forecast_quantiles(estimator, partitioned(y), X=events, **REQUEST).compute()
+    expected = estimator.fit(y, X=events, fh=REQUEST["fh"]).predict_quantiles(alpha=REQUEST["alpha"])
+    labels = [(str(store), str(item), time) for store, item, time in expected.index]
+    assert len(result) == len(expected)
+    np.testing.assert_array_equal(result.set_index(index.names).loc[labels], expected)
+
+
+def test_the_caller_holds_a_few_bytes_of_keys_for_each_series():
+    index = pd.MultiIndex.from_product([[f"{n:040}" for n in range(100)]] * 2, names=["store", "item"])
+    table = index.to_frame(index=False).assign(date=0, sales=1.0).sample(frac=1, random_state=0)
+    columns = TableColumns(list(index.names), "date", "sales")
+    keys = look_over(dd.from_pandas(table.reset_index(drop=True), npartitions=6), columns).keys
+    assert list(keys.itertuples(index=False, name=None)) == list(index)
+    assert keys.memory_usage(deep=True).sum() < 6 * len(index)
