@@ -119,7 +119,7 @@ KEY_KINDS = {
 
 
 @pytest.mark.parametrize("kind", KEY_KINDS)
-def test_keys_of_any_kind_with_events_and_a_like_item(kind):
+def test_keys_of_any_kind_with_events_and_a_like_item(client, kind):
     names, items = ["store", "item"], [KEY_KINDS[kind](number) for number in range(12)]
     index = pd.MultiIndex.from_product([[5, 2, 11], items, X.index[:60]], names=[*names, TIME])
     y = pd.DataFrame({TARGET: np.random.default_rng(0).poisson(3.0, len(index)).astype(float)}, index)
@@ -127,7 +127,7 @@ def test_keys_of_any_kind_with_events_and_a_like_item(kind):
     days = pd.MultiIndex.from_product([[2], X.index[[10, 30, 45, 62]]], names=["store", TIME])
     events = pd.DataFrame({"fair": 1.0}, days)
     estimator = model(hierarchy="store * item", upper=["store"], like={items[4]: items[7]}, n_samples=50)
-    with dask.config.set({"scheduler": "sync", "dataframe.convert-string": False}):
+    with dask.config.set({"dataframe.convert-string": False}):
         result = forecast_quantiles(estimator, partitioned(y), X=events, **REQUEST).compute()
     expected = estimator.fit(y, X=events, fh=REQUEST["fh"]).predict_quantiles(alpha=REQUEST["alpha"])
     labels = [(str(store), str(item), time) for store, item, time in expected.index]
