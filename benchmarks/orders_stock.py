@@ -10,6 +10,7 @@ DATA holds ``field/zipkin_costs.csv``, ``field/vn2_history.parquet``, ``demand/b
 
 import argparse
 import resource
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -99,6 +100,7 @@ def compare(games, terms, periods):
 
 def vn2(data):
     """Six games of eight weeks, on the products that stayed in stock. Earlier weeks have their flags."""
+    warnings.filterwarnings("ignore", ".*taken for sales and completed")  # only before the games
     sales, in_stock = read_vn2(data)
     games = []
     for start in range(109, 150, 8):
