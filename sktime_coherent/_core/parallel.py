@@ -39,12 +39,21 @@ def one_blas_thread() -> Iterator[None]:
     """
     with _LOCK:
         _LIMITS.append(None if _LIMITS else _controller().limit(limits=1, user_api="blas"))
+        if _LIMITS[-1] is not None:
+            _let_go()
     try:
         yield
     finally:
         with _LOCK:
             if (limit := _LIMITS.pop()) is not None:
                 limit.restore_original_limits()
+                _let_go()
+
+
+def _let_go() -> None:
+    """threadpoolctl lets no other thread set OpenBLAS's limit, until this one has left a ``with`` block."""
+    with _controller().limit(limits=None):
+        pass
 
 
 def progress(results: Iterable[Result], count: int, label: str) -> list[Result]:
@@ -63,6 +72,18 @@ def run_tasks(
             return progress(results, len(tasks), label)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def in_background(work: Callable[[], Result], workers: int) -> Iterator[Callable[[], Result]]:
+    """A function that waits for the result of `work`, which has a thread of its own if `workers` allow."""
+
+    def run() -> Result:
+        with one_blas_thread():
+            return work()
+
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(run).result if workers > 1 else functools.cache(run)
 
 
 @functools.cache

@@ -16,7 +16,7 @@ def find_categories(column: pd.Series, name: Hashable) -> list[Hashable] | None:
     """The labels of a column of categories or text, or None for numbers."""
     if column.dtype.kind in "biuf":
         return None
-    labels = pd.Index(column.dropna().unique().tolist())
+    labels = pd.Index(_distinct(column)[1])
     if not isinstance(column.dtype, pd.CategoricalDtype):
         # Numbers with some text among them, or decimals in text, are a spoilt number and no category.
         decimals = labels.astype(str).str.fullmatch(r"\s*-?\d+[.,]\d+\s*")
@@ -34,15 +34,27 @@ def code_categories(
     column: pd.Series, labels: list[Hashable], later: list[Hashable]
 ) -> tuple[Array, list[Hashable]]:
     """Each row's position in `labels`, or -1; and the `later` labels, coded from -2, and new ones."""
-    codes, found = pd.factorize(column)
-    later = list(dict.fromkeys([*later, *(label for label in found.tolist() if label not in labels)]))
+    codes, found = _distinct(column)
+    later = list(dict.fromkeys([*later, *(label for label in found if label not in labels)]))
     if len(later) > MAX_CATEGORIES:
         raise ValueError(
             f"The column {column.name!r} of X has {len(later):,} categories that are new, such as "
             f"{later[-1]!r}. In fit it held such as {labels[:3]}."
         )
-    known = [labels.index(label) if label in labels else -2 - later.index(label) for label in found.tolist()]
+    known = [labels.index(label) if label in labels else -2 - later.index(label) for label in found]
     return np.array([*known, -1], np.float32)[codes], later
+
+
+def _distinct(column: pd.Series) -> tuple[Array, list[Hashable]]:
+    """Each row's position among the labels that occur, or -1; and those labels."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        codes, labels = pd.factorize(column)
+        return codes, labels.tolist()
+    codes, labels = column.array.codes, column.cat.categories
+    occurs = np.zeros(len(labels) + 1, bool)
+    occurs[codes] = True
+    place = np.append(occurs[:-1].cumsum() - 1, -1).astype(codes.dtype)
+    return codes if occurs[:-1].all() else place[codes], labels[occurs[:-1]].tolist()
 
 
 def warn_of_unseen(name: Hashable, labels: list[Hashable]) -> None:

@@ -78,7 +78,7 @@ def align(
         (series.astype(np.int64) * len(stretch) + found[codes])[kept], return_inverse=True
     )
     series, period = (part.astype(np.int32) for part in np.divmod(cells, len(stretch)))
-    return Aligned(given, Rows(keys, stretch, series, period, name, is_sorted=True), cell, by_end)
+    return Aligned(given, checked_rows(keys, series, stretch, period, name), cell, by_end)
 
 
 def place(

@@ -72,8 +72,8 @@ class Rows:
     period: Array
     """Position in `calendar`, for each row of the frame."""
     name: str
-    is_sorted: bool = False
-    """Whether the rows are known to ascend by series and then by period."""
+    runs: Array | None = None
+    """If each series is known to be one run of rows that ascend by period: where each run ends."""
 
     def label(self, row: int) -> str:
         """The key and time of a row, for messages."""
@@ -82,10 +82,8 @@ class Rows:
     def last_periods(self) -> Array:
         """The period of each series' last row, or -1."""
         last = np.full(len(self.keys), -1)
-        if self.is_sorted:
-            ends = np.searchsorted(self.series, np.arange(len(last) + 1, dtype=self.series.dtype))
-            has_rows = np.diff(ends) > 0
-            last[has_rows] = self.period[ends[1:][has_rows] - 1]
+        if self.runs is not None:
+            last[self.series[self.runs - 1]] = self.period[self.runs - 1]
         else:
             np.maximum.at(last, self.series, self.period.astype(last.dtype))
         return last
@@ -113,8 +111,11 @@ class Rows:
             raise ValueError(f"{self.name} is infinite at {self.label(int(np.isinf(values).argmax()))}.")
         return values
 
-    def panel(self, values: Array, fill: float = 0.0, onto: Panel | None = None) -> Panel:
-        """Lay out one value per row, with `fill` for absent rows, over the earlier data `onto`."""
+    def panel(self, values: Array, fill: float = 0.0, onto: Panel | None = None, copy: bool = True) -> Panel:
+        """Lay out one value per row, with `fill` for absent rows, over the earlier data `onto`.
+
+        Without `copy`, the panel may be a view of the `values`.
+        """
         keys, calendar, new, first = self.keys, self.calendar, np.arange(len(self.keys)), 0
         if onto is not None:
             ends = [onto.calendar[0], onto.calendar[-1], calendar[0], calendar[-1]]
@@ -124,15 +125,16 @@ class Rows:
         own = slice(first, first + len(self.calendar))
         kept = slice(0) if onto is None else slice(first_old, first_old + len(onto.calendar))
         self._check_size(len(keys), calendar, own, kept)
-        is_full = self.is_sorted and len(values) == len(self.keys) * len(self.calendar)
-        if is_full and onto is None:
-            return Panel(keys, calendar, values.reshape(len(keys), -1).copy())
+        is_full = self.runs is not None and len(values) == len(self.keys) * len(self.calendar)
+        order = new[self.series[:: len(self.calendar)]] if is_full else new
+        if is_full and onto is None and (np.diff(order) > 0).all():
+            return Panel(keys, calendar, np.array(values.reshape(len(keys), -1), copy=copy or None))
         dtype = values.dtype if onto is None else np.result_type(values, onto.values)
         dense = np.full((len(keys), len(calendar)), fill, dtype)
         if onto is not None:
             dense[old if len(old) < len(keys) else slice(None), kept] = onto.values
         if is_full:
-            dense[new, own] = values.reshape(len(new), -1)
+            dense[order, own] = values.reshape(len(new), -1)
         else:
             starts = new * len(calendar) + first
             for part in (slice(start, start + _CHUNK) for start in range(0, len(values), _CHUNK)):
@@ -159,20 +161,20 @@ class Rows:
 
     def select(self, chosen: Array) -> tuple[Self, Array]:
         """The rows of the series marked in `chosen`, on the stretch that they span, and their mask."""
-        if self.is_sorted:
-            lengths = np.diff(
-                np.searchsorted(self.series, np.arange(len(chosen) + 1, dtype=self.series.dtype))
-            )
-            mask = np.repeat(chosen, lengths)
-            series = np.repeat(np.arange(np.count_nonzero(chosen), dtype=np.int32), lengths[chosen])
+        number, runs = np.cumsum(chosen, dtype=np.int32) - 1, None
+        if self.runs is not None:
+            lengths, of_run = np.diff(self.runs, prepend=0), self.series[self.runs - 1]
+            kept = chosen[of_run]
+            mask, runs = np.repeat(kept, lengths), lengths[kept].cumsum()
+            series = np.repeat(number[of_run[kept]], lengths[kept])
         else:
             mask = chosen[self.series]
-            series = (np.cumsum(chosen, dtype=np.int32) - 1)[self.series[mask]]
+            series = number[self.series[mask]]
         period = self.period[mask]
         first, last = period.min(), period.max()
         period -= first
         keys, calendar = self.keys[chosen].reset_index(drop=True), self.calendar[first : last + 1]
-        return replace(self, keys=keys, calendar=calendar, series=series, period=period), mask
+        return replace(self, keys=keys, calendar=calendar, series=series, period=period, runs=runs), mask
 
 
 def read_rows(index: pd.Index, name: str = "y", like: pd.Index | None = None) -> Rows:
@@ -192,12 +194,17 @@ def read_rows(index: pd.Index, name: str = "y", like: pd.Index | None = None) ->
 
 def checked_rows(keys: pd.DataFrame, series: Array, calendar: pd.Index, period: Array, name: str) -> Rows:
     """`Rows`, of which no two are the same."""
-    is_sorted = not (series[1:] < series[:-1]).any()
-    is_sorted = is_sorted and not ((series[1:] == series[:-1]) & (period[1:] <= period[:-1])).any()
-    rows = Rows(keys, calendar, series, period, name, is_sorted)
-    if not is_sorted:
-        cells = series.astype(np.int64) * len(calendar) + period
-        ordered = np.sort(cells.astype(np.min_scalar_type(len(keys) * len(calendar))))
+    ends = (series[1:] != series[:-1]) | (period[1:] <= period[:-1])
+    rows = Rows(keys, calendar, series, period, name)
+    if len(series) and np.count_nonzero(ends) < len(keys):
+        runs = np.append(np.flatnonzero(ends) + 1, len(series))
+        if np.bincount(series[runs - 1]).max() == 1:
+            rows = replace(rows, runs=runs)
+    if rows.runs is None:
+        cells: Array = series.astype(np.int32 if len(keys) * len(calendar) < 2**31 else np.int64)
+        cells *= len(calendar)
+        cells += period
+        ordered = np.sort(cells)
         if (ordered[1:] == ordered[:-1]).any():
             first = rows.label(int(pd.Index(cells).duplicated().argmax()))
             raise ValueError(
@@ -273,7 +280,10 @@ def continue_history(cutoff: pd.Index, rows: Array | None, index: pd.Index) -> t
 
 def count_rows(codes: Array, n: int) -> Array:
     """``numpy.bincount``, which is quick where the codes rise by one, as most frames' times do."""
-    breaks = codes[1:] != codes[:-1] + 1
+    breaks = np.empty(max(len(codes) - 1, 0), bool)
+    for start in range(0, len(breaks), _CHUNK):  # so that no large array is made on the way
+        part = codes[start : start + _CHUNK + 1]
+        np.not_equal(part[1:], part[:-1] + 1, out=breaks[start : start + _CHUNK])
     if 8 * np.count_nonzero(breaks) > len(codes):
         return np.bincount(codes, minlength=n)
     ends = np.r_[np.flatnonzero(breaks), len(codes) - 1]

@@ -243,7 +243,10 @@ def read_regressors(
             new = np.unique(values[values < -1])
             if earlier is None:
                 is_past = (rows.calendar <= cutoff[-1])[rows.period]
-                new = np.setdiff1d(values[~is_past & (values >= 0)], values[is_past])
+                is_new = np.zeros(len(categories[name]) + 1, bool)
+                is_new[values[~is_past].astype(np.int16).clip(-1)] = True
+                is_new[values[is_past].astype(np.int16).clip(-1)] = False
+                new = np.flatnonzero(is_new[:-1])
             labels = [*categories[name], *unseen[name][::-1], None]
             warn_of_unseen(name, [labels[int(code)] for code in new])
         if none is None:
@@ -251,7 +254,9 @@ def read_regressors(
             if earlier is not None and name not in categories:
                 refuse_first_zeros(name, values, earlier.columns[name])
         for panels, (part, mask) in zip((columns, totals), parts, strict=False):
-            panel = part.panel(values[mask], np.nan if none is None else none, panels.get(name))
+            panel = part.panel(
+                values[mask], np.nan if none is None else none, panels.get(name), len(parts) == 1
+            )
             if none is not None:
                 np.copyto(panel.values, none, where=np.isnan(panel.values))
             panels[name] = replace(panel, elsewhere=none)

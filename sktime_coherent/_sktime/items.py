@@ -1,5 +1,6 @@
 """An sktime forecaster in the ``shares`` parameter of the retail estimators, as an `ItemModel`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -54,6 +55,11 @@ class ForecasterItems:
     def fit(self, data: ItemData) -> ForecasterState:
         """See `ItemModel`."""
         return self._fitted(self.pooled.fit(data), data)
+
+    def begin(self, data: ItemData) -> tuple[ForecasterState, Callable[[], ForecasterState]]:
+        """See `ItemModel`. A user's forecaster is never run in another thread."""
+        state = self.fit(data)
+        return state, lambda: state
 
     def update(self, state: ForecasterState, data: ItemData) -> ForecasterState:
         """See `ItemModel`. It is a new fit, since the ``update`` of many forecasters ignores new values."""

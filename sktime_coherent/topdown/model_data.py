@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from sktime_coherent._core.hierarchy.sums import like_for_like
-from sktime_coherent._core.items.data import LOOK_AHEAD, mean_step_days
+from sktime_coherent._core.items.data import LOOK_AHEAD, YEAR, mean_step_days
 from sktime_coherent._core.items.protocol import ItemData, ItemForecast
 from sktime_coherent._core.items.store import Store
-from sktime_coherent._core.series.availability import since_first_sale
+from sktime_coherent._core.series.availability import since_first_sale, without_outages
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.offsets import node_offsets, without_offsets
 from sktime_coherent._core.upper.protocol import UpperData
@@ -18,6 +18,8 @@ from sktime_coherent._frames.like import like_items
 from sktime_coherent._frames.timeline import timeline
 from sktime_coherent.topdown.record import Options, RetailRecord, Series
 
+_RECENT_DAYS = 70
+"""An outage that ended within them would still hold the level down."""
 _BY_VOLUME = 1e3
 """An average series' weight in its node's regressors, where one without sales has 1."""
 
@@ -53,6 +55,9 @@ def upper_data(
         values = without_offsets(values, offsets[:, :past])
     summing = nodes.structure.summing_matrix(levels)
     values = since_first_sale(like_for_like(values, summing, store.launches))
+    if options.has_default_upper:
+        days = mean_step_days(as_datetimes(history.calendar))
+        values = without_outages(values, round(_RECENT_DAYS / days), round(YEAR / days))
     design, names = np.zeros((1, len(calendar), 0)), list[str]()
     if (regressors := record.regressors) is not None:
         explained = {record.terms[term] for term in options.items.explained(record.items)}

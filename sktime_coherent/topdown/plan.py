@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from sktime_coherent._core.hierarchy.structure import Hierarchy
 from sktime_coherent._core.items.protocol import ItemForecast
 from sktime_coherent._core.items.store import ArrayStore, Store
 from sktime_coherent._core.memory import require_memory
-from sktime_coherent._core.parallel import one_blas_thread
+from sktime_coherent._core.parallel import in_background, one_blas_thread
 from sktime_coherent._core.split.adjust import round_at_random
 from sktime_coherent._core.split.protocol import Expected
 from sktime_coherent._core.split.tasks import Split, as_totals
@@ -82,7 +83,9 @@ class Plan:
         )
         terms = tuple(all_terms(regressors))
         record = RetailRecord(seed, sales, regressors, [()], None, len(calendar), terms)
-        record = _with_items(options, record, store, horizon)
+        with one_blas_thread():
+            outline, finish = options.items.begin(item_data(options, record, store, 0, horizon))
+        record = replace(record, items=outline)
         if levels is None:
             period, longer = options.period(calendar), nodes.levels_with_long_history(sales)
             driven = (options.driven(record.items) or 0) > DRIVEN
@@ -92,9 +95,12 @@ class Plan:
             names = pd.Index([level_name(level, structure.names) for level in structure.levels], name="level")
             selection = pd.DataFrame(candidates, names)
         record = replace(record, levels=levels if options.reconcile else levels[-1:], selection=selection)
-        return cls(options, record, Series.of(sales, record.levels, nodes, store)).with_upper_refitted(
-            horizon
-        )
+        plan = cls(options, record, Series.of(sales, record.levels, nodes, store))
+        with in_background(finish, options.workers) as items:
+            if plan._upper_needs_items():
+                plan = replace(plan, record=replace(record, items=items()))
+            plan = plan.with_upper_refitted(horizon)
+            return replace(plan, record=replace(plan.record, items=items()))
 
     @classmethod
     def restore(cls, options: Options, record: RetailRecord, nodes: Nodes | None = None) -> Self:
@@ -106,10 +112,9 @@ class Plan:
     def with_items_refitted(self, horizon: int) -> Self:
         """With a new fit of the item model, and of the upper one if it is the default or its data changes."""
         record = replace(self.record, terms=tuple(all_terms(self.record.regressors)))
-        plan, items = (
-            replace(self, record=_with_items(self.options, record, self.series.store, horizon)),
-            self.options.items,
-        )
+        items, data = self.options.items, item_data(self.options, record, self.series.store, 0, horizon)
+        with one_blas_thread():
+            plan = replace(self, record=replace(record, items=items.fit(data)))
         changed = items.explained(plan.record.items) or items.offsets(plan.record.items)
         is_ours = self.options.driven(plan.record.items) is not None
         return plan.with_upper_refitted(horizon) if changed or is_ours else plan
@@ -193,11 +198,13 @@ class Plan:
 
     def past_upper_data(self) -> UpperData:
         """The upper series as their model learns from them."""
-        offsets, items = self.options.items.offsets(self.record.items), None
-        # The default learns only its weights in advance, which small offsets do not change.
-        if offsets == "large" or (offsets and self.options.driven(self.record.items) is None):
-            items = self.forecast_items(0)
+        items = self.forecast_items(0) if self._upper_needs_items() else None
         return upper_data(self.options, self.record, self.series, 0, items)[0]
+
+    def _upper_needs_items(self) -> bool:
+        # The default learns only its weights in advance, which small offsets do not change.
+        offsets = self.options.items.offsets(self.record.items)
+        return offsets == "large" or bool(offsets and self.options.driven(self.record.items) is None)
 
     def forecast_items(self, horizon: int) -> ItemForecast:
         """The distribution of the bottom series, up to `horizon` steps ahead."""
@@ -214,17 +221,31 @@ class Plan:
         if is_given:
             reach = record.planned.reach(record.sales.bottom.calendar) if record.planned else 0
             steps = np.arange(1, max(steps[-1], reach) + 1)
-        items, wanted = self.forecast_items(int(steps[-1])), nodes.returned(self.options.return_totals)
-        split = Split(nodes.structure, record.levels[-1], wanted, items.parts, items.laws, store.workers)
-        expected = split.expected(steps)
-        if draws is None:
-            draws = self._draw_branches(steps, items, expected)
+        is_apart = draws is None and self._upper_is_apart()
+        with in_background(partial(self._draw_upper, steps), self.options.workers * is_apart) as upper:
+            items, wanted = self.forecast_items(int(steps[-1])), nodes.returned(self.options.return_totals)
+            split = Split(nodes.structure, record.levels[-1], wanted, items.parts, items.laws, store.workers)
+            expected = split.expected(steps)
+            if draws is None:
+                own = upper() if is_apart else self._draw_upper(steps, items, expected)
+                draws = self._follow(*own, items, expected)
         if is_given:
             return run_with_given(self.options, record, self.series, items, draws, asked, summary, over)
         return split.run(as_totals(draws, expected, steps, record.seed), expected.unit, summary, over)
 
-    def _draw_branches(self, steps: Array, items: ItemForecast, expected: Expected) -> Array:
-        """(branches, steps, samples) reconciled draws of the lowest upper level."""
+    def _upper_is_apart(self) -> bool:
+        """Whether the upper series can be forecast beside the items, needing nothing of them."""
+        regressors = self.record.regressors
+        return (
+            self.options.has_default_upper
+            and not self.options.items.offsets(self.record.items)
+            and (regressors is None or len(regressors.keys) == 1)
+        )
+
+    def _draw_upper(
+        self, steps: Array, items: ItemForecast | None = None, expected: Expected | None = None
+    ) -> tuple[Array, Array]:
+        """(branches, steps, samples) reconciled draws of the lowest upper level, and which never sold."""
         record, nodes = self.record, self.series.nodes
         n_samples, horizon = self.options.n_samples, int(steps[-1])
         n_branches = len(nodes.structure.nodes[record.levels[-1]])
@@ -239,19 +260,19 @@ class Plan:
         with one_blas_thread():
             base = self.upper_model.forecast(record.upper, data)
             base = base._replace(mean=base.mean * offsets, sd=base.sd * offsets)
-            # A series that has never sold has only its items to go by.
-            is_new = np.asarray(~(data.history > 0).any(axis=1) & (items.offsets is not None))
-            base.mean[np.ix_(is_new, steps - 1)] = (summing @ expected.mean)[is_new]
-            base.sd[np.ix_(is_new, steps - 1)] = np.sqrt(summing @ expected.variance)[is_new]
-            draws = draw_branches(base, summing.toarray(), steps, n_samples, record.seed)
-        if (driven := self.options.driven(record.items)) is not None:
-            seen = len(record.sales.bottom.calendar) / len(self.series.history.calendar)
+            is_new = np.zeros(len(data.history), bool)
+            if items and expected and items.offsets is not None:
+                # A series that has never sold has only its items to go by.
+                is_new = np.asarray(~(data.history > 0).any(axis=1))
+                base.mean[np.ix_(is_new, steps - 1)] = (summing @ expected.mean)[is_new]
+                base.sd[np.ix_(is_new, steps - 1)] = np.sqrt(summing @ expected.variance)[is_new]
+            return draw_branches(base, summing.toarray(), steps, n_samples, record.seed), is_new[-n_branches:]
+
+    def _follow(self, draws: Array, is_new: Array, items: ItemForecast, expected: Expected) -> Array:
+        """The branches' `draws`, moved towards what their items expect, in those items' unit."""
+        if (driven := self.options.driven(self.record.items)) is not None:
+            seen = len(self.record.sales.bottom.calendar) / len(self.series.history.calendar)
             draws = follow_items(draws, expected.mean, expected.variance, driven, seen * items.trust)
-        if (new := is_new[-n_branches:]).any():
-            draws[new] = follow_items(draws[new], expected.mean[new], expected.variance[new], 1.0)
+        if is_new.any():
+            draws[is_new] = follow_items(draws[is_new], expected.mean[is_new], expected.variance[is_new], 1.0)
         return round_at_random(draws, expected.unit[:, None, None], np.array(0.5))
-
-
-def _with_items(options: Options, record: RetailRecord, store: Store, horizon: int) -> RetailRecord:
-    with one_blas_thread():
-        return replace(record, items=options.items.fit(item_data(options, record, store, 0, horizon)))

@@ -48,15 +48,17 @@ class Options(NamedTuple):
         """The length of the season."""
         return self.sp or seasonal_period(calendar)
 
+    @property
+    def has_default_upper(self) -> bool:
+        """Whether the upper model is the default one, alone."""
+        return self.forecaster in (None, "auto")
+
     def driven(self, items: Any) -> float | None:
         """As `ItemModel.driven`.
 
         None if the upper forecasts are to stand as they are, as the user's own do.
         """
-        is_default = self.forecaster is None or (
-            isinstance(self.forecaster, str) and self.forecaster == "auto"
-        )
-        return self.items.driven(items) if is_default else None
+        return self.items.driven(items) if self.has_default_upper else None
 
 
 @dataclass(frozen=True, eq=False)

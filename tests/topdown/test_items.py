@@ -240,3 +240,18 @@ def test_the_zeros_after_a_last_sale_do_not_change_an_items_lift(last_sale):
     truth[1, last_sale:] = 0
     lifts = fitted(truth, 203, columns={"offer": offer}).learned_effects()["offer", "lift"]
     np.testing.assert_allclose(lifts, 2, atol=0.12)
+
+
+@pytest.mark.parametrize(
+    ("past", "first", "last"), [(120, 4, 1), (120, 8, 1), (120, 35, 5), (120, 60, 20), (800, 360, 328)]
+)
+def test_a_store_is_back_at_its_level_after_an_outage(past, first, last):
+    truth = np.full((3, past + 20), 200.0)
+    truth[1, past - first : past - last] = 0
+    np.testing.assert_allclose(mean(fitted(truth, past, random_state=0)), 200, rtol=0.1)
+
+
+def test_a_holiday_in_every_year_is_no_outage():
+    truth = np.full((3, 1120), 200.0)
+    truth[1, (DAYS.month == 3)[:1120]] = 0
+    assert mean(fitted(truth, 1085, random_state=0))[1, 18:].mean() < 40

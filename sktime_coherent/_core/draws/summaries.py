@@ -9,7 +9,7 @@ import numpy as np
 from sktime_coherent._core.compiled import compiled
 from sktime_coherent._core.typing import Array
 
-_MOST_COUNTED = 30
+_MOST_COUNTED = 60
 """Where three draws add up to more, sorting is quicker than counting."""
 
 
@@ -34,7 +34,7 @@ def _positions(alpha: tuple[float, ...], n_samples: int) -> Array:
 def _quantiles(alpha: tuple[float, ...], draws: Array) -> Array:
     positions, cells = _positions(alpha, draws.shape[-1]), draws.reshape(-1, draws.shape[-1])
     found, left = np.empty((len(cells), len(alpha)), draws.dtype), np.ones(len(cells), bool)
-    if draws.dtype == np.float32 and cells.flags.c_contiguous and cells.shape[1] < 2**16:
+    if draws.dtype == np.float32 and cells.flags.c_contiguous and cells.shape[1] < 2**15:
         _count_small(cells, positions, found, left)
     cells = cells if left.all() else cells[left]
     cells.sort()
@@ -48,26 +48,31 @@ def _count_small(cells: Array, positions: Array, found: Array, left: Array) -> N
 
     The others stay `left`.
     """
-    small, last = np.empty(cells.shape[1], np.uint8), positions.max()
+    n, order = cells.shape[1], np.argsort(positions)
+    small = np.full(-(-n // 128) * 128, 256, np.int16)  # so that no loop has a slow remainder
     for row in range(len(cells)):
-        draws, odd = cells[row], np.int32(0)
-        if draws[0] + draws[-1] + draws[len(draws) // 2] > _MOST_COUNTED:
+        if cells[row, 0] + cells[row, n - 1] + cells[row, n // 2] > _MOST_COUNTED:
             continue
-        for j in range(len(draws)):
-            whole = np.int32(np.int32(draws[j]) & np.int32(255))
-            small[j] = np.uint8(whole)
-            odd = np.int32(odd | np.int32(np.float32(whole) != draws[j]))
+        odd = np.int32(0)
+        for j in range(n):
+            whole = np.int32(np.int32(cells[row, j]) & np.int32(255))
+            small[j] = np.int16(whole)
+            odd = np.int32(odd | np.int32(np.float32(whole) != cells[row, j]))
         if odd:
             continue
-        found[row], left[row] = 0, False
-        for value in range(255):
-            count, limit = np.uint16(0), np.uint8(value)
+        left[row], value, k = False, 0, 0
+        while k < len(order):
+            a = b = c = d = np.int16(0)
+            first, second = np.int16(value), np.int16(value + 1)
+            third, fourth = np.int16(value + 2), np.int16(value + 3)
             for j in range(len(small)):
-                count = np.uint16(count + np.uint16(small[j] <= limit))
-            if count > last:
-                break
-            for k in range(len(positions)):
-                found[row, k] += count <= positions[k]
+                a, b = np.int16(a + (small[j] <= first)), np.int16(b + (small[j] <= second))
+                c, d = np.int16(c + (small[j] <= third)), np.int16(d + (small[j] <= fourth))
+            while k < len(order) and positions[order[k]] < d:
+                position = positions[order[k]]
+                found[row, order[k]] = value + (a <= position) + (b <= position) + (c <= position)
+                k += 1
+            value += 4
 
 
 def quantiles(alpha: Sequence[float]) -> Summary:

@@ -109,9 +109,13 @@ def ranks(numbers: Array) -> Array:
     return np.asarray((occurs.cumsum(dtype=np.int32) - 1)[numbers])
 
 
-def group_sums(group: Array, n_groups: int | None = None) -> sparse.csr_array:
+def group_sums(group: Array, n_groups: int | None = None, dtype: type = np.int8) -> sparse.csr_array:
     """The (groups, members) 0/1 matrix that sums members by their `group`. Group -1 is none."""
     sizes = np.bincount(group + 1, minlength=1 + (n_groups or 0))
     members, starts = np.argsort(group, kind="stable")[sizes[0] :], sizes.cumsum() - sizes[0]
-    entries = np.ones(len(members), np.int8), members.astype(np.int32), starts.astype(np.int32)
+    entries: tuple[Array, ...] = (
+        np.ones(len(members), dtype),
+        members.astype(np.int32),
+        starts.astype(np.int32),
+    )
     return sparse.csr_array(entries, (len(sizes) - 1, len(group)))

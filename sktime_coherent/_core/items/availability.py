@@ -26,19 +26,23 @@ def evidence(sales: Array, covariates: Sequence[Array], terms: Sequence[int]) ->
         (sales >= 0).astype(np.float32),
         np.zeros((len(terms), 2, 3)),
     )
-    for row, term in zip(found, terms, strict=True):
-        values = covariates[term][:, : sales.shape[1]]
-        row[:, 2] = (
-            np.count_nonzero(values < 0),
-            np.count_nonzero((values != 0) & (values != 1) & ~np.isnan(values)),
+    shared = [len(covariates[term]) == 1 for term in terms]
+    # Terms that all series share are tested in one product, and the others one by one.
+    for rows in [np.flatnonzero(shared)] * any(shared) + list(
+        np.flatnonzero(np.logical_not(shared))[:, None]
+    ):
+        values = np.stack([covariates[terms[row]][:, : sales.shape[1]] for row in rows.tolist()], axis=-1)
+        odd = values < 0, (values != 0) & (values != 1) & ~np.isnan(values)
+        found[rows, :, 2] = np.count_nonzero(odd, axis=(1, 2)).T
+        if not (values == 0).any():
+            continue
+        at = np.concatenate([values == 0, values > 0], axis=-1).astype(np.float32)
+        n_sold, n_known = (
+            (part @ at[0] if len(at) == 1 else part[:, None] @ at).reshape(len(part), 2, -1)
+            for part in (sold, known)
         )
-        at = np.stack([values == 0, values > 0], axis=-1).astype(np.float32)
-        if at[..., 0].any():
-            n_sold, n_known = (
-                (part @ at[0] if len(at) == 1 else (part[:, None] @ at)[:, 0]).T for part in (sold, known)
-            )
-            row[:, 0] = n_sold.sum(axis=1, dtype=float)
-            row[:, 1] = (n_known * (n_sold / np.maximum(n_known, 1))[::-1]).sum(axis=1, dtype=float)
+        found[rows, :, 0] = n_sold.sum(axis=0, dtype=float).T
+        found[rows, :, 1] = (n_known * (n_sold / np.maximum(n_known, 1))[:, ::-1]).sum(axis=0, dtype=float).T
     return found
 
 

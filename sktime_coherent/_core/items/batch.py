@@ -5,7 +5,14 @@ import numpy as np
 from sktime_coherent._core.draws.seeds import mix
 from sktime_coherent._core.hierarchy.structure import group_sums
 from sktime_coherent._core.items import rates as feature
-from sktime_coherent._core.items.blend import Blend, Exposure, in_outage, stages
+from sktime_coherent._core.items.blend import (
+    Blend,
+    Exposure,
+    backtest_origins,
+    in_outage,
+    learn_blend,
+    stages,
+)
 from sktime_coherent._core.items.data import LOOK_AHEAD, Items, Timeline
 from sktime_coherent._core.items.dependence import find_dependence
 from sktime_coherent._core.items.effects import EffectModel, Effects, learn_effects
@@ -74,6 +81,13 @@ class Batch:
     def rates(self, origins: Array) -> Rates:
         """The series' rates as of some origins."""
         return find_rates(self.scaled, self.factor, self.unit, self.items.groups, origins)
+
+    def backtest(self, settings: ItemSettings) -> Blend:
+        """What forecasts from earlier origins show of all series' levels and errors."""
+        scaled, past = self.scaled, self.timeline.past
+        origins, exposure = backtest_origins(len(scaled.sales), past, settings), self.exposure(slice(past))
+        exposure = exposure._replace(factor=exposure.factor * scaled.known)
+        return learn_blend(self.rates(origins), origins, scaled.sales, exposure, self.items.groups, settings)
 
     def law(self, blend: Blend, series: Array, dependent: bool) -> tuple[JointLaw, Array]:
         """The law of the future of these `series`, and their usual sales."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize
 from scipy.linalg import lapack
 
-from sktime_coherent._core.hierarchy.structure import group_sums
+from sktime_coherent._core.hierarchy.structure import group_sums, ranks
 from sktime_coherent._core.items import rates as feature
 from sktime_coherent._core.items.data import Groups
 from sktime_coherent._core.items.rates import Rates
@@ -113,28 +113,27 @@ def learn_blend(
         np.pad(settings.rate_prior, (0, _N_RATE_TERMS - len(settings.rate_prior))),
         np.array(settings.variance_prior, float),
     )
-    stage, learnt, cells = (
-        (np.tile(priors[0], (n_kinds, 1)), np.tile(priors[1], (n_kinds, 1)), 0.5, 0.0),
-        [],
-        [],
-    )
-    for first, last in pairwise(settings.stages):
-        reach = min(last, past // 3)
+
+    def fit(steps: tuple[int, int]) -> tuple[tuple, tuple] | None:
+        first, reach = steps[0], min(steps[1], past // 3)
         series, origin = np.nonzero((rates.own[..., feature.AGE] > 0) & (origins + reach <= past))
-        if reach > first and len(series):
-            ahead = np.unique(np.linspace(first, reach - 1, _STEPS_PER_STAGE).round().astype(int))
-            where = (series * past + origins[origin])[:, None] + ahead
-            y, factor, *doubts = (values.take(where) for values in (sales, exposure.factor, *exposure.doubts))
-            together = [
-                np.unique(group[series] * len(origins) + origin, return_inverse=True)[1]
-                for group in groups[1:]
-            ]
-            now, then = rates.at(series, origin), Exposure(factor, (doubts[0], doubts[1]))
-            fitted = _fit_stage(now, y, then, together, priors, settings)
-            stage, (mean, variance) = fitted[:4], fitted[4:]
-            cells.append((y, mean, variance, now.unit[:, None], in_outage(now, settings)[:, None]))
-        learnt.append(stage)
-    return Blend._make([*map(np.array, zip(*learnt, strict=True)), learn_shapes(cells, settings)])
+        if reach <= first or not len(series):
+            return None
+        ahead = np.unique(np.linspace(first, reach - 1, _STEPS_PER_STAGE).round().astype(int))
+        where = (series * past + origins[origin])[:, None] + ahead
+        y, factor, *doubts = (values.take(where) for values in (sales, exposure.factor, *exposure.doubts))
+        together = [ranks(group[series] * len(origins) + origin) for group in groups[1:]]
+        now, then = rates.at(series, origin), Exposure(factor, (doubts[0], doubts[1]))
+        fitted = _fit_stage(now, y, then, together, priors, settings)
+        return fitted[:4], (y, *fitted[4:], now.unit[:, None], in_outage(now, settings)[:, None])
+
+    found = [fit(steps) for steps in pairwise(settings.stages)]
+    # A stage that the history is too short for takes the weights of the one before.
+    learnt: list[tuple] = [(np.tile(priors[0], (n_kinds, 1)), np.tile(priors[1], (n_kinds, 1)), 0.5, 0.0)]
+    for stage in found:
+        learnt.append(stage[0] if stage else learnt[-1])
+    shapes = learn_shapes([stage[1] for stage in found if stage], settings)
+    return Blend._make([*map(np.array, zip(*learnt[1:], strict=True)), shapes])
 
 
 def _gone(settings: ItemSettings) -> Array:
@@ -163,9 +162,8 @@ def _variance_terms(rates: Rates, mean: Array) -> Array:
     dispersion, long = own[:, feature.DISPERSION], own[:, feature.LONG] + 1e-9
     # A count can be steadier than a Poisson's, where its history shows that beyond doubt.
     seen = np.clip(own[:, feature.AGE] * np.minimum(long / (unit + 1e-12), 1), 1e-9, 100)
-    steady = np.where(
-        unit > 0, np.minimum(dispersion / (unit + 1e-12) * (1 + 6 / np.sqrt(seen)) + 2 / seen, 1), 1
-    )
+    shown = dispersion / (unit + 1e-12) * (1 + 6 / np.sqrt(seen)) + 2 / seen / (1 + seen / 50)
+    steady = np.where(unit > 0, np.minimum(shown, 1), 1)
     excess = mean * np.maximum(dispersion - unit, 0)
     unsure = mean**2 / (own[:, feature.AGE] + 0.5) ** 2
     return np.column_stack([
@@ -277,7 +275,7 @@ def _fit_stage(
     lasting_sd, squares = np.sqrt(of_level), _sums(errors**2)
     between_steps = _sums(errors) ** 2 - squares, _sums(lasting_sd) ** 2 - _sums(of_level)
     lasting = _ratio(*between_steps, 1 / total, 3.0)
-    members = group_sums(groups[1]).astype(np.float32)
+    members = group_sums(groups[1], dtype=np.float32)
     summed, sizes = _sums(errors), _sums(lasting_sd)
     between_peers = (
         (members @ summed) ** 2 - members @ summed**2 - (_sums((members @ errors) ** 2) - members @ squares)
@@ -309,7 +307,7 @@ def _without_shocks(table: Array, errors: Array, precision: Array, group: Array)
 
     A week that was good for all stores is one piece of evidence, however many stores there are.
     """
-    summing, standard = group_sums(group).astype(float), errors * np.sqrt(precision)
+    summing, standard = group_sums(group, dtype=float), errors * np.sqrt(precision)
     sizes, squares = summing @ (precision > 0), standard @ standard + 1e-12
     pairs = sizes @ (sizes - 1) / max(sizes.sum(), 1)
     shared = np.clip((((summing @ standard) ** 2).sum() / squares - 1) / max(pairs, 1), 0, 0.99)

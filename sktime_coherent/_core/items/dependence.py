@@ -27,9 +27,9 @@ def find_dependence(scaled: Scaled, effect: Array, groups: Sequence[Array]) -> t
     cluster : (series,) array
         A member of each series' cluster.
     """
-    error, weight = scaled.errors(effect)
-    blocks = scaled.blocks_of(scaled.settings.passing_days)
-    scores = (blocks.centred(error, weight) * np.sqrt(weight))[:, -_PERIODS:]
+    error, weight = (part[:, -_PERIODS:] for part in scaled.errors(effect))
+    blocks = scaled.blocks_of(scaled.settings.passing_days, error.shape[1])
+    scores = blocks.centred(error, weight) * np.sqrt(weight)
     length = max(float(np.median(np.minimum(scaled.count, scores.shape[1]))), 1.0)
     limit = _CLIP / np.sqrt(np.count_nonzero(scores, axis=1)[:, None] + TINY, dtype=np.float32)
     scores = _normalised(np.clip(_normalised(scores), -limit, limit))
@@ -37,7 +37,7 @@ def find_dependence(scaled: Scaled, effect: Array, groups: Sequence[Array]) -> t
     for position, group in enumerate(groups):
         others = np.bincount(group)[group] - 1
         shared = np.einsum(
-            "ij,ij->i", scores, (group_sums(group).astype(np.float32) @ scores)[group] - scores
+            "ij,ij->i", scores, (group_sums(group, dtype=np.float32) @ scores)[group] - scores
         ).astype(float)
         for earlier, loading in zip(groups[:position], loadings.T, strict=False):
             both = np.unique(group * (earlier.max() + 1.0) + earlier, return_inverse=True)[1]

@@ -24,7 +24,9 @@ from sktime_coherent._core.typing import Array
 _N_TIERS = 5
 _LARGEST_EFFECT, _LARGEST_STEP = 6.0, 1.5
 _SIGNIFICANT = 3.0
-_SETTLED, _MOST_ROUNDS, _VARIANCE_ROUNDS = 0.004, 4, 2
+_MOST_ROUNDS, _VARIANCE_ROUNDS = 4, 2
+_SETTLED, _ROUGHLY_SETTLED = 0.004, 0.02
+"""The second will do for a large panel without a strong covariate, whose fit starts anew from the mean."""
 _OVERLAP, _PRIOR_EVIDENCE, _PEAKS_RECUR = 3, 4, 3
 """Each year's errors enter the others' patterns; the weight of full recurrence; and how much more peaks
 recur."""
@@ -102,12 +104,16 @@ class Effects:
         self._gains: dict[str, Array] = {}
         self._untested = np.isin([term.covariate for term in model.together.terms], model.weak)
         late, self._idle = self._untested & (learn or bool(model.yearly.terms)), np.zeros_like(self._untested)
+        is_plain = scaled.settings.least_own_gain and all(
+            term.kind != "after" for term in model.together.terms
+        )
+        settled = _ROUGHLY_SETTLED if is_plain else _SETTLED
         for number in range(_MOST_ROUNDS if learn else model.rounds):
             change = self._regress("together", late if number == 0 else np.zeros_like(late))
             if number == 0 and model.yearly.terms:
                 change = max(change, self._fit_year(timeline))
             change = max(change, self._regress("apart"))
-            if learn and change < _SETTLED and not (number == 0 and late.any()):
+            if learn and change < settled and not (number == 0 and late.any()):
                 break
         if learn:
             self.learnt = self._pruned(max(number, 1), timeline)

@@ -4,16 +4,15 @@
 history, so an update needs no more than the new sales.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sktime_coherent._core.items import availability
 from sktime_coherent._core.items.availability import Switch
 from sktime_coherent._core.items.batch import Batch
-from sktime_coherent._core.items.blend import Blend, backtest_origins, learn_blend
 from sktime_coherent._core.items.data import YEAR, Groups, Items, Timeline
 from sktime_coherent._core.items.effects import EffectModel
 from sktime_coherent._core.items.groups import choose_sample, cut_into_parts, pooling_groups, runs
@@ -43,7 +42,8 @@ class ItemState(NamedTuple):
     goes_by_clock: bool
     offsets: str | None
     """As `ItemModel.offsets`."""
-    blend: Blend
+    blend: Any
+    """A `Blend`; None in the outline that `begin` gives."""
     trust: float
     """As in `ItemForecast`."""
 
@@ -81,6 +81,10 @@ class PooledItems:
 
     def fit(self, data: ItemData) -> ItemState:
         """See `ItemModel`."""
+        return self.begin(data)[1]()
+
+    def begin(self, data: ItemData) -> tuple[ItemState, Callable[[], ItemState]]:
+        """See `ItemModel`."""
         settings, timeline, groups = self.settings, data.timeline, pooling_groups(data.store.hierarchy)
         sample, n_series = choose_sample(groups, settings.sample), len(groups.peers)
         if n_series <= settings.sample:  # no time is worth saving
@@ -97,17 +101,12 @@ class PooledItems:
         batch, effects = _fit_sample(items._replace(covariates=others), timeline, settings)
         firmer = 1 + settings.firmer_if_driven * effects.driven**2
         settings = settings._replace(strengths=(firmer * settings.strengths[0], settings.strengths[1]))
-        origins = backtest_origins(len(sample), timeline.past, settings)
-        exposure = batch.exposure(slice(timeline.past))
-        exposure = exposure._replace(factor=exposure.factor * batch.scaled.known)
-        blend = learn_blend(
-            batch.rates(origins), origins, batch.scaled.sales, exposure, items.groups, settings
-        )
         trust = float(np.average(1 / (1 + batch.scaled.shift), weights=batch.scaled.mean + 1e-300))
         own, terms, offsets = _for_the_upper_model(data, covariates, switches, batch, effects)
-        return ItemState(
-            settings, switches, effects, own, terms, timeline.goes_by_clock, offsets, blend, trust
+        outline = ItemState(
+            settings, switches, effects, own, terms, timeline.goes_by_clock, offsets, None, trust
         )
+        return outline, lambda: outline._replace(blend=batch.backtest(settings))
 
     def update(self, state: ItemState, data: ItemData) -> ItemState:
         """See `ItemModel`."""

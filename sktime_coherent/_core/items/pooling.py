@@ -19,6 +19,8 @@ from sktime_coherent._core.typing import Array
 _FIRST_COMMON, _FIRST_OTHER = 0.3**2, 0.07**2
 _PLAINLY, _LARGEST_DESIGN_EFFECT = 20.0, 4.0
 """A squared z-score that chance gives once in 100,000 times, and the most that it is divided by."""
+_BESIDE = 0.2
+"""The standard deviation of the coefficients that are set free only with another of their family."""
 _FAMILY_WEIGHT = 2.0
 """A column's variance is pooled with its family's, which counts as so many well-determined coefficients."""
 
@@ -68,7 +70,7 @@ def pool(gram: Array, moment: Array, tiers: list[Array | None], prior: Prior) ->
     for tier, group in enumerate(tiers):
         if group is None:
             continue
-        summing = group_sums(group).astype(float)
+        summing = group_sums(group, dtype=float)
         sizes = np.bincount(group)[:, None]
         inverses = (summing @ inverse.reshape(len(group), -1)).reshape(-1, *inverse.shape[1:])
         evidence = _with_diagonal(
@@ -102,6 +104,7 @@ def own_effects(gram: Array, moment: Array, pooled: Array, prior: Prior, family:
         largest = (surprise[rows, :, None] * np.eye(family.max() + 1)[family]).max(axis=1)[:, family]
         freedom = np.clip(2 * (largest if gram.ndim > 2 else surprise[rows]) / _PLAINLY - 2, 0, 1)
         penalty = 1 + information[rows] * (1 / (freedom + 1e-6) - 1).clip(0)
+        penalty += (1 - surprise[rows] / (largest + 1e-9)) / _BESIDE**2 * (gram.ndim > 2)
         added[rows] = _times(_inverse(gram[rows], penalty), left[rows])
     return added
 
@@ -123,7 +126,7 @@ def design_effects(scores: Array, information: Array, products: Array, tiers: li
     for group in [*tiers, None]:
         sums, totals = scores, products
         if group is not None:
-            summing = group_sums(group).astype(np.float32)
+            summing = group_sums(group, dtype=np.float32)
             sums, totals = summing @ scores.reshape(len(group), -1), summing @ products
         by_column = (sums.reshape(-1, scores.shape[2]) ** 2).sum(axis=0) / (information.sum(axis=0) + 1e-12)
         effects.append(np.maximum(by_column, max(float(np.einsum("ij,ij->", totals, totals)) / each, 1)))

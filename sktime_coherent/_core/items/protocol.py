@@ -52,6 +52,12 @@ class ItemModel(Protocol):
     def fit(self, data: ItemData) -> Any:
         """Learn from the past."""
 
+    def begin(self, data: ItemData) -> tuple[Any, Callable[[], Any]]:
+        """`fit` in two steps: a state that serves for all but `forecast`, and what gives the whole one.
+
+        That may be called in another thread, while the upper model is fitted.
+        """
+
     def update(self, state: Any, data: ItemData) -> Any:
         """Take in a longer or corrected past, in which there may be new series."""
 

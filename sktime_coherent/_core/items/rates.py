@@ -60,7 +60,7 @@ def find_rates(scaled: Scaled, exposure: Array, unit: Array, groups: Groups, ori
         if not settings.uses_peers or not 1 < group.max() + 1 < len(group):
             others.append(np.zeros_like(own))
             continue
-        summing = group_sums(group).astype(np.float32)
+        summing = group_sums(group, dtype=np.float32)
         size = summing @ volume + TINY
         sold, exposed = (summing @ (part * volume) / size for part in (sales, exposure))
         others.append(features(sold, exposed, np.full(size.shape, 3, np.float32), np.zeros(len(size)))[group])

@@ -71,19 +71,19 @@ class Scaled:
         )
         self.shift = (settings.log_shift[0] + settings.log_shift[1] * (1 - n_sold / count)).astype(np.float32)
 
-        self.selling = _until_ended(self.known, sold, n_sold[:, 0], settings.surprising)
+        self.selling = _until_ended(self.known, sold, self.count, n_sold[:, 0], settings.surprising)
         self._timeline, self.year = timeline, YEAR / timeline.step_days
         self.blocks = self.blocks_of(
             float(np.clip(past * timeline.step_days / FEWEST_BLOCKS, *settings.block_days))
         )
         self._recency = recency(past, settings.memory_years * self.year).astype(np.float32)
 
-    def blocks_of(self, days: float) -> Blocks:
-        """Blocks of whole seasons, of about so many `days`."""
+    def blocks_of(self, days: float, periods: int | None = None) -> Blocks:
+        """Blocks of whole seasons, of about so many `days`, over the past or so many `periods` of it."""
         timeline = self._timeline
         season = 1 if timeline.season_is_year else timeline.period
         length = round(days / timeline.step_days / season) * season
-        return Blocks(timeline.past, max(length, self.settings.block_periods))
+        return Blocks(periods or timeline.past, max(length, self.settings.block_periods))
 
     def errors(self, effect: Array, half_life: float | None = None) -> tuple[Array, Array]:
         """Errors in logs about exp(`effect`) times a level, and their weights.
@@ -130,13 +130,17 @@ class Scaled:
         return weight
 
 
-def _until_ended(known: Array, sold: Array, n_sold: Array, surprising: float) -> Array:
+def _until_ended(known: Array, sold: Array, count: Array, n_sold: Array, surprising: float) -> Array:
     """`known`, without a last run of zeros in which more than `surprising` periods with sales were due."""
-    past = known.shape[1]
-    after = np.arange(past) >= past - sold[:, ::-1].argmax(axis=1)[:, None]
-    since = np.einsum("ij,ij->i", known, after)
-    ended = since * n_sold > surprising * (known.sum(axis=1) - since)
-    return known * ~(after & ended[:, None]) if ended.any() else known
+    past, gap, count = known.shape[1], sold[:, ::-1].argmax(axis=1), count[:, 0]
+    rows = np.flatnonzero(gap * n_sold > surprising * (count - gap))  # as if all of the gap were known
+    after = known[rows] * (np.arange(past) >= past - gap[rows, None])
+    since = after.sum(axis=1)
+    ended = since * n_sold[rows] > surprising * (count[rows] - since)
+    if ended.any():
+        known = known.copy()
+        known[rows[ended]] -= after[ended]
+    return known
 
 
 def _cap_freaks(sales: Array, n_sold: Array) -> None:

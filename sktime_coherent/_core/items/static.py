@@ -1,5 +1,6 @@
 """The paper's item model: the moments and rank correlations of the halves' histories, weighted by recency."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,11 @@ class StaticShares:
             raise ValueError(
                 'Static shares know no availability and no like-items. Leave out shares="static".'
             )
+
+    def begin(self, data: ItemData) -> tuple[None, Callable[[], None]]:
+        """See `ItemModel`."""
+        self.fit(data)
+        return None, lambda: None
 
     def update(self, state: None, data: ItemData) -> None:
         """See `ItemModel`."""

@@ -28,8 +28,14 @@ class Store(ABC):
     def sums(self, level: Level) -> Array:
         """The history of each node of `level`."""
         if level not in self._sums:
-            self._sums[level] = complete_sums(self._partial_sums(self.hierarchy.summing_matrix([level])))
-        return self._sums[level]
+            hierarchy = self.hierarchy
+            finer = next((known for known in self._sums if hierarchy.refines(known, level)), None)
+            if finer is None:
+                self._sums[level] = self._partial_sums(hierarchy.summing_matrix([level]))
+            else:
+                summing = hierarchy.summing_matrix([level], of=finer)
+                self._sums[level] = np.array([summing @ part for part in self._sums[finer]])
+        return complete_sums(self._sums[level])
 
     @cached_property
     def unit(self) -> float:

@@ -201,7 +201,7 @@ def _unusual_closures(items: Items, timeline: Timeline) -> Array:
 
 
 def _mean_of_others(values: Array, group: Array, volume: Array) -> Array:
-    summing, weighted = group_sums(group).astype(np.float32), values * volume
+    summing, weighted = group_sums(group, dtype=np.float32), values * volume
     others = (summing @ volume)[group] - volume
     return ((summing @ weighted)[group] - weighted) * np.where(others > 1e-4 * volume, 1 / (others + TINY), 0)
 

@@ -50,7 +50,7 @@ def yearly_design(
             continue
         sums, weights = product, weight
         if tier < len(tiers):
-            summing = group_sums(group).astype(np.float32)
+            summing = group_sums(group, dtype=np.float32)
             sums, weights = summing @ product, summing @ weight
             product = product - weight * (sums / (weights + TINY))[group]
         wanted = {term.kind: column for column, term in enumerate(terms) if term.detail == tier}

@@ -3,8 +3,6 @@
 It is read off the series' own history, through tallies whose size does not grow with it.
 """
 
-import math
-
 import numpy as np
 
 from sktime_coherent._core.compiled import compiled
@@ -26,6 +24,7 @@ def tally(sales: Array, sold_out: Array | None = None, earlier: Array | None = N
     tallies = np.zeros((len(sales), _N_TALLIES)) if earlier is None else earlier.copy()
     sold_out = np.zeros(sales.shape, bool) if sold_out is None else sold_out
     _tally(tallies, np.require(sales, "f8", ["C", "W"]), np.require(sold_out, "?", ["C", "W"]))
+    tallies[:, _LARGEST] = np.fmax(tallies[:, _LARGEST], np.fmax.reduce(sales, axis=1, initial=0))
     return tallies
 
 
@@ -78,17 +77,31 @@ def common_unit(tallies: Array) -> float:
 @kernel
 def _tally(tallies: Array, sales: Array, sold_out: Array) -> None:
     for series in range(len(sales)):
-        row = tallies[series]
-        for day in range(sales.shape[1]):
-            sale = sales[series, day]
+        row, own, out = tallies[series], sales[series], sold_out[series]
+        has_sold, first = row[_N_SALES] > 0, 0
+        while not has_sold and first < len(own) and not own[first] > 0:
+            first += 1
+        n_sales = n_fractions = n_seen = n_zeros = n_large = 0
+        for day in range(np.uint64(first), np.uint64(len(own))):
+            sale = own[day]
+            n_sales += sale > 0
+            n_large += sale > _MAX_STEPS
+            n_fractions += (sale > 0) & (sale != np.floor(sale))
+            n_seen += (sale >= 0) & ~out[day]
+            n_zeros += (sale == 0) & ~out[day]
+        # Most series soon show that they count in ones. Only fractions or large sales could change that.
+        is_plain, step, largest = n_fractions + n_large == 0, row[_STEP], row[_LARGEST]
+        for sale in own[first:]:
+            if is_plain and step == 1:
+                break
             if sale > 0:
-                row[_LARGEST] = max(row[_LARGEST], sale)
-                row[_STEP] = _common_step(row[_STEP], sale, row[_LARGEST]) if row[_N_SALES] else sale
-                row[_N_SALES] += 1
-                row[_N_FRACTIONS] += sale != math.floor(sale)
-            if row[_N_SALES] > 0 and sale >= 0 and not sold_out[series, day]:
-                row[_N_SEEN] += 1
-                row[_N_ZEROS] += sale == 0
+                largest = max(largest, sale)
+                step, has_sold = _common_step(step, sale, largest) if has_sold else sale, True
+        row[_STEP] = step
+        row[_N_SALES] += n_sales
+        row[_N_FRACTIONS] += n_fractions
+        row[_N_SEEN] += n_seen
+        row[_N_ZEROS] += n_zeros
 
 
 @kernel

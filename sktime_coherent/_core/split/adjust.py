@@ -35,11 +35,12 @@ class Sums(NamedTuple):
 
     def moves(self, totals: Array) -> Array:
         """The t that gives these `totals`."""
-        excess, tiny = totals - self.draws, 1e-30
-        firm = totals / np.maximum(self.draws - self.weighted, tiny) - 2
-        shrunk = np.where(excess + self.weighted < 0, np.minimum(firm, -1), excess / (self.weighted + tiny))
-        grown = excess / (GROWN * self.weighted + self.seeds + tiny) * (self.seeds > 0)
-        return np.where(excess > 0, grown, shrunk)
+        t, n = np.empty(totals.shape, totals.dtype), totals.shape[-1]
+        rows = (
+            np.ascontiguousarray(field).reshape(-1, n) for field in (t, totals, self.draws, self.weighted)
+        )
+        _moves(*rows, self.seeds.ravel())
+        return t
 
     def moved(self, t: Array) -> Array:
         """The totals that `t` gives."""
@@ -67,14 +68,27 @@ def apportion(totals: Array, parts: list[tuple[Array, Sums]], unit: Array, chanc
 
     The shares are multiples of each group's `unit`, unless that is 0. `chance` holds uniform numbers.
     """
-    t = whole_sums(parts, totals.shape).moves(totals)
+    t = whole_sums(parts, totals.shape).moves(totals.astype(float))
     so_far, given, shares = np.zeros(totals.shape), np.zeros(totals.shape), []
     for groups, sums in parts:
-        so_far[groups] += Sums(*(field.astype(float) for field in sums)).moved(t[groups])
-        rounded = round_at_random(so_far[groups], unit[groups], chance)
-        shares.append((rounded - given[groups]).astype(sums.draws.dtype))
-        given[groups] = rounded
+        share = np.empty(sums.draws.shape, sums.draws.dtype)
+        for own, group in enumerate(groups):  # one at a time, so that the arrays stay in the cache
+            so_far[group] += Sums(*(field[own].astype(float) for field in sums)).moved(t[group])
+            rounded = round_at_random(so_far[group], unit[group], chance)
+            share[own], given[group] = rounded - given[group], rounded
+        shares.append(share)
     return shares
+
+
+@kernel
+def _moves(t: Array, totals: Array, draws: Array, weighted: Array, seeds: Array) -> None:
+    tiny = 1e-30
+    for i, seed in enumerate(seeds):
+        for j in range(t.shape[1]):
+            total, x, wx = np.float64(totals[i, j]), np.float64(draws[i, j]), np.float64(weighted[i, j])
+            excess, firm = total - x, min(total / max(x - wx, tiny) - 2.0, -1.0)
+            linear = excess / ((GROWN * wx + seed if excess > 0 else wx) + tiny)
+            t[i, j] = linear * (seed > 0) if excess > 0 else firm if excess + wx < 0 else linear
 
 
 @kernel

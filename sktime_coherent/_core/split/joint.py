@@ -7,7 +7,7 @@ import numpy as np
 
 from sktime_coherent._core.hierarchy.structure import group_sums
 from sktime_coherent._core.split.adjust import GROWN, Sums, add_draws, move_draws
-from sktime_coherent._core.split.marginal_draws import draw_cells, normal_pool
+from sktime_coherent._core.split.marginal_draws import as_factor, draw_cells, normal_pool
 from sktime_coherent._core.split.protocol import Expected, Totals
 from sktime_coherent._core.typing import Array
 
@@ -63,7 +63,7 @@ class JointLaw(NamedTuple):
 
     def expected(self, steps: Array) -> Expected:
         """See `Law`."""
-        summing, sd = group_sums(self.branch).astype(float), self.sd[:, steps - 1].astype(float)
+        summing, sd = group_sums(self.branch, dtype=float), self.sd[:, steps - 1].astype(float)
         lasting = self.lasting[:, steps - 1]
         passing = sd * np.sqrt(1 - lasting)
         shared = passing * self.loadings[:, :1]
@@ -105,7 +105,7 @@ class JointLaw(NamedTuple):
     def draws(self, totals: Totals, sums: Sums, shares: Array) -> Iterator[tuple[Array, Array]]:
         """See `Law`."""
         cells, series = _Cells(self, totals), np.arange(len(self.unit))
-        moves = _flat(Sums(*(field.astype(float) for field in sums)).moves(shares).astype(shares.dtype))
+        moves = _flat(sums.moves(shares))
         owed, chance, closes = (
             np.zeros_like(moves),
             totals.chance.astype(moves.dtype),
@@ -130,7 +130,7 @@ class _Cells:
     """A law at some steps, scaled to its totals."""
 
     def __init__(self, law: JointLaw, totals: Totals) -> None:
-        self.law, self.totals, self.summing = law, totals, group_sums(law.branch).astype(float)
+        self.law, self.totals, self.summing = law, totals, group_sums(law.branch, dtype=float)
         at, scale, unit = totals.steps - 1, totals.scale[law.branch], law.unit[:, None]
         mean, variance = law.mean[:, at].astype(float), law.sd[:, at].astype(float) ** 2
         # Where no series expects a sale, a total is shared alike.
@@ -175,7 +175,7 @@ class _Cells:
             law.keys + np.uint32(totals.seed * 0x9E3779B1 % 2**32),
             normal_pool(totals.seed, n_samples),
         )
-        shared = np.ascontiguousarray(totals.pull), np.ascontiguousarray(totals.scores), pool
+        shared = np.ascontiguousarray(totals.pull), as_factor(np.ascontiguousarray(totals.scores)), pool
         common = law.common[totals.steps - 1]
         for start in range(0, n, size):
             rows, out = slice(start, start + size), buffer[: n - start]

@@ -101,7 +101,7 @@ class Steering:
     def __call__(self, totals: Totals, sums: Sums, unit: Array) -> Array:
         """(groups, steps, samples) totals, from the `sums` of the groups' own draws."""
         whole = Sums._make(_sum(group_sums(self.branch), field) for field in sums)
-        draws = sums.moved((whole.moves(self.draws) * ~self._is_free[..., None])[self.branch])
+        draws = sums.moved((whole.moves(self.draws.astype(float)) * ~self._is_free[..., None])[self.branch])
         for level in self._shaped:
             draws = _with_spreads(draws, self._mean, level.summing[:, self._member], level.marginals)
         chance = (totals.chance + 0.618034 * np.arange(len(draws))[:, None, None]) % 1

@@ -148,7 +148,7 @@ class Split:
             len(self.parts),
             len(self.hierarchy.codes) * n_samples,
         )
-        count = workers // np.gcd(workers, n_parts) if n_parts < 4 * workers else 1
+        count = workers if n_parts < 4 * workers else 1
         return [
             np.array_split(steps, max(min(count, len(steps), draws_a_step * len(steps) // _TASK_DRAWS), 1))
             for steps in np.array_split(np.arange(n_steps), n_rounds)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sktime_coherent._core.series.seasons import around_easter, harmonics, season_terms
+from sktime_coherent._core.series.seasons import around_easter, harmonics, season_terms, shifted
 from sktime_coherent._core.typing import Array
 from sktime_coherent._core.upper.auto.settings import AutoSettings
 
@@ -173,13 +173,8 @@ def _regressor_blocks(
         if j in terms.phased:
             yield f"phased {j}", x * season
         for first, last in windows if j in terms.events else ():
-            yield f"window {first}", np.sum([_shifted(x, lag) for lag in range(first, last + 1)], axis=0)
-
-
-def _shifted(x: Array, lag: int) -> Array:
-    """(..., T, 1) values `lag` periods later, with 0 where they come from outside."""
-    source = np.arange(x.shape[-2]) - lag
-    return np.take(x, source, axis=-2, mode="clip") * ((source >= 0) & (source < len(source)))[:, None]
+            window = np.sum([shifted(x[..., 0], lag) for lag in range(first, last + 1)], axis=0)
+            yield f"window {first}", window[..., None]
 
 
 def _day_of_year(dates: Array) -> Array:

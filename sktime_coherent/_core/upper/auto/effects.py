@@ -75,13 +75,18 @@ class Regression:
             batches.setdefault(known[row].tobytes(), []).append(row)
         own = np.broadcast_to(design.own, (len(values), *design.own.shape[1:]))
         self._sums: dict[int, tuple[list[_Sums], int]] = {}
-        for rows in batches.values():
+
+        def add(rows: list[int]) -> tuple[list[int], list[_Sums]]:
             shared = design.shared.astype(float)
             lanes = np.dstack([own[rows], np.nan_to_num(values[rows])]).swapaxes(0, 1).copy()
             for columns in (shared, lanes.reshape(len(lanes), -1)):
                 whiten(columns, root_weight * known[rows[0]], settings.level_rate)
             whole = self._cross_products(shared, lanes)
-            sums = [whole.without(self._cross_products(shared[b], lanes[b])) for b in held_out] or [whole]
+            return rows, [whole.without(self._cross_products(shared[b], lanes[b])) for b in held_out] or [
+                whole
+            ]
+
+        for rows, sums in run_tasks(add, list(batches.values()), self._workers, "Fitting"):
             self._sums.update({row: (sums, place) for place, row in enumerate(rows)})
 
     def solve(self, penalty: Array, borrow: bool = True) -> Array:

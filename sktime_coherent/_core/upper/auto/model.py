@@ -152,7 +152,9 @@ def fit_auto(
     weak = np.full((len(y), len(design.groups)), _WEAK_PENALTY)
     cleaned = series.values
     for _ in range(_CLEANING_ROUNDS):
-        cleaned = series.clean(design, Regression(cleaned, design, settings).solve(weak, borrow=False)[0])[0]
+        cleaned = series.clean(
+            design, Regression(cleaned, design, settings, workers=workers).solve(weak, borrow=False)[0]
+        )[0]
     penalty, rough = Regression(cleaned, design, settings, workers=workers).learn_penalty()
     penalty[:, design.yearly] *= 1 + settings.year_doubt / max(terms.years, 1)
     cleaned, scales = series.clean(design, rough)
