@@ -44,6 +44,7 @@ def plot_scores(
         ax.barh(positions, column.to_numpy(float), 0.8 / n_models, label=plain(model))
     ax.set_yticks(range(n_levels), [plain(level) for level in table.index])
     ax.set(ylim=(n_levels - 0.5, -0.5), xlabel="score (lower is better)", axisbelow=True)
+    ax.locator_params(axis="x", nbins=5)
     ax.grid(axis="x", alpha=0.3)
     if not isinstance(scores, pd.Series):
         add_legend(ax)
