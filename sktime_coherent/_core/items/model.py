@@ -101,6 +101,8 @@ class PooledItems:
         batch, effects = _fit_sample(items._replace(covariates=others), timeline, settings)
         firmer = 1 + settings.firmer_if_driven * effects.driven**2
         settings = settings._replace(strengths=(firmer * settings.strengths[0], settings.strengths[1]))
+        if np.mean(items.sales == 0) > _SLOW:
+            settings = settings._replace(whole_weight=settings.whole_weight_if_slow)
         trust = float(np.average(1 / (1 + batch.scaled.shift), weights=batch.scaled.mean + 1e-300))
         own, terms, offsets = _for_the_upper_model(data, covariates, switches, batch, effects)
         outline = ItemState(

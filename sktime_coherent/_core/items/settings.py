@@ -104,6 +104,8 @@ class ItemSettings(NamedTuple):
     whole_weight: float = 3000.0
     """Of the prior that the rates' weights add up to 1, so that a backtest's chance trend is not carried
     on."""
+    whole_weight_if_slow: float = 100.0
+    """The same in a panel of slow movers. There, a decline of the old lines is no chance."""
     launch_spread: float = 0.9
     """The coefficient of variation of a new series' level, about that between series of one group."""
     counted: float = 4.0

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from sktime_coherent._core.split.joint import JointLaw, scaled_variance
 from sktime_coherent._core.split.marginal_draws import KNOT_PRODUCTS, KNOT_WEIGHTS, KNOTS
 from sktime_coherent._core.typing import Array
+from sktime_coherent._core.upper.shape import at_scores
 
 _UNKNOWN_SPREAD = 0.5
 """The coefficient of variation of a cell in which the law expected nothing."""
@@ -28,10 +29,8 @@ class Marginals(NamedTuple):
 
         Between the levels and beyond them, quantiles are linear in the normal score.
         """
-        scores, quantiles = ndtri(np.asarray(levels, float)), np.sort(quantiles)
-        left = (np.searchsorted(scores, KNOTS) - 1).clip(0, len(scores) - 2)
-        share = ((KNOTS - scores[left]) / np.diff(scores)[left]).astype(np.float32)
-        knots = quantiles[..., left].astype(np.float32) * (1 - share) + quantiles[..., left + 1] * share
+        scores, quantiles = ndtri(np.asarray(levels, float)), np.sort(quantiles).astype(np.float32)
+        knots = at_scores(quantiles, KNOTS[None, None], scores).astype(np.float32)
         if mean is None:
             knots = np.maximum(knots, 0)
             mean = knots @ KNOT_WEIGHTS
