@@ -106,7 +106,9 @@ def time_calls(job: Job) -> dict[str, float]:
             model, cv, y, X, scoring=WeightedScaledPinballLoss(), error_score="raise", **split_X
         ),
     }
-    return {name: seconds(call) for name, call in calls.items()}
+    # These fill much memory, and the first call pays for pages that are new to the process.
+    repeats = {"proba": 3, "samples": 3}
+    return {name: min(seconds(call) for _ in range(repeats.get(name, 1))) for name, call in calls.items()}
 
 
 def calls() -> None:
