@@ -43,9 +43,12 @@ def runs(group: Array, count: int, whole: bool = False) -> list[slice]:
     """
     wanted = np.arange(1, count) * len(group) // count
     borders = np.flatnonzero(np.diff(group, prepend=-1, append=-1))
-    cuts = borders[np.searchsorted(borders, wanted)]
+    after = np.searchsorted(borders, wanted)
+    cuts = borders[
+        after - ((not whole) & (wanted - borders[after - 1] < borders[after] - wanted) & (after > 1))
+    ]
     cuts = np.unique(
-        [0, *np.where(whole | (cuts - wanted < len(group) / count / 2), cuts, wanted), len(group)]
+        [0, *np.where(whole | (np.abs(cuts - wanted) < len(group) / count / 2), cuts, wanted), len(group)]
     )
     return [slice(*pair) for pair in zip(cuts[:-1].tolist(), cuts[1:].tolist(), strict=True)]
 
