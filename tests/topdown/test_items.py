@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from sktime_coherent import E2ETDForecaster
+from sktime_coherent import E2ETDForecaster, ICGPSNewsvendor
 
 DAYS = pd.date_range("2021-03-01", periods=1500)
 
@@ -255,3 +255,15 @@ def test_a_holiday_in_every_year_is_no_outage():
     truth = np.full((3, 1120), 200.0)
     truth[1, (DAYS.month == 3)[:1120]] = 0
     assert mean(fitted(truth, 1085, random_state=0))[1, 18:].mean() < 40
+
+
+@pytest.mark.parametrize("lift", [0.5, 1.5, 3])
+def test_the_days_before_easter_are_learnt_from_three_years(lift):
+    saturdays = pd.to_datetime(["2021-04-03", "2022-04-16", "2023-04-08", "2024-03-30"])
+    is_peak = DAYS.isin(saturdays) | DAYS.isin(saturdays - pd.Timedelta(days=1))
+    past = DAYS.get_loc("2024-03-25")
+    truth = np.tile(200 * np.where(is_peak, lift, 1)[: past + 10], (20, 1))
+    assert_allclose(mean(fitted(truth, past)).mean(axis=0), truth[0, past:], rtol=0.06)
+    sales = long(np.random.default_rng(1).poisson(truth[:, :past]))
+    demand = ICGPSNewsvendor().fit(sales, fh=range(1, 11)).predict_demand()
+    assert_allclose(demand["sales"].unstack().mean(), truth[0, past:], rtol=0.06)

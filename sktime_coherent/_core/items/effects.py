@@ -301,15 +301,17 @@ def learn_effects(items: Items, scaled: Scaled, timeline: Timeline, further: boo
     values = [term for term in values if not scales[term.covariate].rare]
     together += values
     effect, noise = np.zeros(len(together)), np.zeros((2, len(together)))
-    if values:
+    is_easter = np.array([term.kind == "easter" for term in together], bool)
+    if values or is_easter.any():
         effect, noise = _common_effects(together, scales, items, scaled, timeline)
+        effect *= is_easter | bool(values)
     is_strong = np.abs(effect) > np.maximum(settings.strong, _SIGNIFICANT * noise[1])
     is_switch = np.array([term in values and scales[term.covariate].size == 1 for term in together], bool)
     is_strong |= is_switch & (np.abs(effect) > np.maximum(_CAMPAIGN, _CAMPAIGN_SCORE * noise[0]))
     strong = [
         term.covariate for term, chosen in zip(together, is_strong, strict=True) if chosen and term in values
     ]
-    start = effect.clip(-_LARGEST_STEP, _LARGEST_STEP) * (is_strong | (not further))
+    start = effect.clip(-_LARGEST_STEP, _LARGEST_STEP) * (is_strong | is_easter | (not further))
     if further:
         drifting = [term for term in values if drifts(items.covariates[term.covariate], timeline, settings)]
         kept = is_strong | np.array([term not in drifting for term in together], bool)

@@ -26,7 +26,11 @@ def days_since_easter(dates: Array) -> Array:
 
 def around_easter(dates: Array, step_days: float) -> Array:
     """(dates, stretches) indicators of the stretches near Easter. Only days and weeks have any."""
-    borders = (-14, -7, -3, 0, 2, 7) if 0.9 < step_days < 2 else (-14, -7, 0, 7, 14) * (6 < step_days < 8)
+    borders = (
+        (-14, -7, -3, -2, -1, 0, 1, 2, 7)
+        if 0.9 < step_days < 2
+        else (-14, -7, 0, 7, 14) * (6 < step_days < 8)
+    )
     return np.digitize(days_since_easter(dates), borders)[:, None] == np.arange(1, len(borders))
 
 
