@@ -182,7 +182,7 @@ def _fit_sample(items: Items, timeline: Timeline, settings: ItemSettings) -> tup
         batch = Batch(items, timeline, settings)
         return batch, batch.effects.learnt
     # The seasons of slow movers are mostly common, so a few of them show those.
-    few = items.take(choose_sample(items.groups, settings.sample // 4))
+    few = items.take(choose_sample(items.groups, settings.sample // 6))
     effects = Batch(few, timeline, settings).effects.learnt
     return Batch(items, timeline, settings, effects), effects
 

@@ -1,6 +1,7 @@
 """The terms of the item model: seasons, the days around a closure, and what each covariate does."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -134,24 +135,33 @@ def build_design(
         j: scales[j].standardise(items.covariates[j], past) for j in {t.covariate for t in terms} - {-1}
     }
     own: dict[Term, Array] = {}
+    closed = cache(partial(_unusual_closures, items, timeline))
+
+    @cache
+    def by_date(kind: str) -> Array:
+        dates = np.asarray(timeline.dates)
+        if kind == "easter":
+            return around_easter(dates, timeline.step_days)
+        return harmonics(_part_of_month(dates), scaled.settings.month_harmonics)
+
     for column, term in enumerate(terms):
         if term.kind in ("season", "by day"):
             shared[column] = timeline.phase == term.detail
         elif term.kind in ("week", "weekday"):
             per_unit = timeline.period if term.kind == "weekday" else 1
             shared[column] = np.asarray(timeline.week_phase) // per_unit == term.detail
-        elif term.kind == "month":
-            shared[column] = harmonics(_part_of_month(np.asarray(timeline.dates)), term.detail // 2 + 1)[
-                :, term.detail
-            ]
+        elif term.kind in ("month", "easter"):
+            shared[column] = by_date(term.kind)[:, term.detail]
         elif term.kind == "payday":
             shared[column] = _is_working_day(np.asarray(timeline.dates), term.detail)
-        elif term.kind == "easter":
-            shared[column] = around_easter(np.asarray(timeline.dates), timeline.step_days)[:, term.detail]
         if term.covariate < 0 and term.kind != "closure":
             continue
         source = Term("value", term.covariate) if term.kind == "by day" else term
-        values = own[source] if source in own else _values(source, standard, items, scaled, timeline)
+        if term.kind == "closure":
+            first, last = _CLOSURE_WINDOWS[term.detail]
+            values = np.minimum(sum(shifted(closed(), lag) for lag in range(first, last + 1)), 2)
+        else:
+            values = own[source] if source in own else _values(source, standard, items, scaled, timeline)
         if len(values) == 1:
             shared[column] *= values[0]
         else:
@@ -168,10 +178,7 @@ def build_design(
 def _values(
     term: Term, standard: dict[int, Array], items: Items, scaled: Scaled, timeline: Timeline
 ) -> Array:
-    """(series or 1, periods) values of a term of a closure or a covariate."""
-    if term.kind == "closure":
-        closed, (first, last) = _unusual_closures(items, timeline), _CLOSURE_WINDOWS[term.detail]
-        return np.minimum(sum(shifted(closed, lag) for lag in range(first, last + 1)), 2)
+    """(series or 1, periods) values of a term of a covariate."""
     values = standard[term.covariate]
     if term.kind == "after" and term.detail > 1:  # the days since it ended, up to a season
         recent = lfilter(np.ones(term.detail + 1, np.float32) / term.detail, np.ones(1, np.float32), values)
