@@ -267,3 +267,12 @@ def test_the_days_before_easter_are_learnt_from_three_years(lift):
     sales = long(np.random.default_rng(1).poisson(truth[:, :past]))
     demand = ICGPSNewsvendor().fit(sales, fh=range(1, 11)).predict_demand()
     assert_allclose(demand["sales"].unstack().mean(), truth[0, past:], rtol=0.06)
+
+
+def test_a_peak_that_was_seen_once_has_a_wider_band_than_one_that_has_recurred():
+    def width(past):
+        truth = np.tile(2000 * np.where(DAYS.dayofyear // 7 == 30, 1.5, 1)[: past + 20], (30, 1))
+        low, high = fitted(truth, past, upper=[()]).predict_quantiles(alpha=[0.05, 0.95]).xs(0).to_numpy().T
+        return (high / low)[truth[0, past:] > 2000].mean()
+
+    assert width(DAYS.get_loc("2022-07-20")) > 1.5 > 1.25 > width(DAYS.get_loc("2024-07-20"))

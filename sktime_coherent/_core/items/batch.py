@@ -70,13 +70,19 @@ class Batch:
 
     def _ahead(self, future: slice) -> Exposure:
         """The `exposure` of the future, with growth, which fades over the years."""
-        (factor, (moved, year)), scaled, settings = self.exposure(future), self.scaled, self.settings
+        (factor, doubts), scaled, settings = self.exposure(future), self.scaled, self.settings
         years = np.arange(1, factor.shape[1] + 1) / scaled.year
         # A slow mover's change over a year is mostly one of its range and its stock, and does not go on.
         growth = settings.growth_kept * self.effects.growth / (1 + scaled.shift)
         factor = factor * np.exp(growth * np.log1p(years).astype(np.float32))
-        is_tried = self.timeline.past / scaled.year + years % 1 >= 2
-        return Exposure(factor, (moved, np.where(is_tried, 1, settings.new_year_doubt) * year))
+        return Exposure(factor, doubts)
+
+    def _untried_variance(self, year: Array) -> Array:
+        """Over the squared mean, for the squares of `year` effects. No backtest has tried one seen once."""
+        scaled = self.scaled
+        is_untried = self.timeline.past / scaled.year + np.arange(1, year.shape[1] + 1) / scaled.year % 1 < 2
+        share, saturation = self.settings.new_year_doubt
+        return share * is_untried.astype(np.float32) * year / (1 + year / saturation) / (1 + scaled.shift)
 
     def rates(self, origins: Array) -> Rates:
         """The series' rates as of some origins."""
@@ -99,6 +105,7 @@ class Batch:
         )
         rates, exposure = self.rates(np.array([self.timeline.past])).at(slice(None), 0), self._ahead(future)
         mean, variance, lasting = blend.moments(rates, exposure, settings)
+        variance += mean**2 * self._untried_variance(exposure.doubts[1])
         mean, sd = mean * scaled.mean, np.sqrt(variance) * scaled.mean
         factor = uplift(mean, sd, self.unit[:, None], in_outage(rates, settings), blend.shapes, settings)
         factor = 1 + (factor - 1) / (1 + scaled.shift)  # as far as its rates are geometric means

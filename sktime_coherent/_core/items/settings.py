@@ -63,8 +63,9 @@ class ItemSettings(NamedTuple):
     own_year: tuple[float, float] = (0.03, 0.1)
     """A series has more of a yearly pattern than its peers if that explains the first share of its variance,
     and has it in full from the second."""
-    new_year_doubt: float = 1.75
-    """The variance that comes with a yearly effect which was seen only once, over that in the backtest."""
+    new_year_doubt: tuple[float, float] = (1.0, 0.1)
+    """A yearly effect that was seen only once adds this share of its square to the variance of log sales. The
+    square levels off at the second number, since a large effect is seldom chance."""
     growth_spreads: tuple[float, float] = (0.05, 0.15)
     """The standard deviations of a group's and of a series' own growth in a year."""
     growth_kept: float = 0.6
