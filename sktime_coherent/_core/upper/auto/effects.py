@@ -123,9 +123,9 @@ class Regression:
                 determined[row] = np.maximum(1 - penalty[row] * np.einsum("ij,ij->j", inverse, inverse), 0)
                 left[row] = max(squares[row] - solution @ (right + penalty[row] * solution), 0)
 
-        # All rounds but the last only find the columns that matter, and a sample of the series shows those.
+        # The first round only finds the columns that matter, and a sample of the series shows those.
         sample, rounds = self._sample(), _ROUNDS
-        for _ in range(_ROUNDS - 1 if len(sample) < len(self._sums) else 0):
+        if len(sample) < len(self._sums):
             self._each(partial(fit, self._penalty(left, determined, variance)), sample)
             first = _pooled_variance(
                 coefficients[sample] ** 2, determined[sample], variance, self._design.groups
